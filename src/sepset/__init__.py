@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sepset import families as families
     from sepset.inference.evidence import Likelihood as Likelihood
     from sepset.inference.queries import joint as joint
     from sepset.inference.queries import log_partition as log_partition
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from sepset.runtime.errors import DataError as DataError
     from sepset.runtime.errors import ImpossibleEvidence as ImpossibleEvidence
     from sepset.runtime.errors import ModelError as ModelError
+    from sepset.runtime.errors import NoMaximum as NoMaximum
     from sepset.runtime.errors import SepsetError as SepsetError
     from sepset.runtime.errors import TooLarge as TooLarge
     from sepset.store import load as load
@@ -53,17 +55,19 @@ _EXPORTS = {
     "model.nodes": ["Deterministic", "Table"],
     "model.noisy": ["NoisyMax", "NoisyOr"],
     "model.variable": ["Variable"],
-    "runtime.errors": ["DataError", "ImpossibleEvidence", "ModelError", "SepsetError", "TooLarge"],
+    "runtime.errors": ["DataError", "ImpossibleEvidence", "ModelError", "NoMaximum", "SepsetError", "TooLarge"],
     "store": ["load", "load_evidence", "load_query", "save"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_MODULES)
+    __all__ = sorted([*_MODULES, "families"])
 
     def __getattr__(name: str) -> Any:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version(__name__)
+        if name == "families":
+            return importlib.import_module(f"{__name__}.families")
         if name not in _MODULES:
             raise AttributeError(f"module 'sepset' has no attribute {name!r}")
         value = globals()[name] = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

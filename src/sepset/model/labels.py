@@ -34,6 +34,11 @@ def checked_label(value: object, role: str) -> Label:
     raise ModelError(f"{role} must be a string, a finite number, a bool or None, not {value!r}")
 
 
+def sorted_labels(labels: Iterable[Label]) -> list[Label]:
+    """Numbers in order, and then text."""
+    return sorted(labels, key=lambda label: (0, label) if isinstance(label, int | float) else (1, str(label)))
+
+
 def as_number(value: object) -> int | float | None:
     """The number that a value is or spells. A bool is none."""
     if isinstance(value, str):

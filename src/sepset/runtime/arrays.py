@@ -1,4 +1,4 @@
-"""Names for the array types that pass between modules."""
+"""The array types that pass between modules."""
 
 from typing import Any
 
@@ -12,3 +12,10 @@ Codes = NDArray[np.int32]  # state positions, a row for each variable and a colu
 Records = NDArray[Any]  # a structured array; kernels read its fields as attributes
 
 MISSING = -1  # the code of a cell that is not observed
+
+
+def constant(values: Any) -> Floats:
+    """Contiguous doubles that cannot be written to. Numba would compile a kernel twice, for both kinds."""
+    view = np.asarray(values, np.float64, "C").view()
+    view.setflags(False)
+    return view

@@ -51,6 +51,11 @@ def subroutine(function: Function) -> Function:
     return _compile(function, level=1, _nrt=False, no_cpython_wrapper=True)
 
 
+def inlined(function: Function) -> Function:
+    """A subroutine that becomes part of its caller's loop. Its arithmetic is never regrouped."""
+    return _compile(function, level=1, _nrt=False, no_cpython_wrapper=True, forceinline=True, fastmath={"contract"})
+
+
 def undispatched(function: Function) -> Function:
     """A kernel, for Python callers whose arguments always have the types of the first call.
 
@@ -70,11 +75,11 @@ def undispatched(function: Function) -> Function:
     return cast(Function, call)
 
 
-def _compile(function: Function, level: int, vectorised: bool = False, **options: bool) -> Function:
+def _compile(function: Function, level: int, vectorised: bool = False, **options: object) -> Function:
     """`level` is LLVM's. Graph work runs no faster above 1, and compiles much more slowly."""
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **(_OPTIONS | options))(function)
     resolve, build = dispatcher.get_call_template, dispatcher._compiler.compile
 
     def resolve_without_constants(arguments: Any, keywords: Any) -> Any:

@@ -1,6 +1,7 @@
 """The errors that sepset raises, and the wording they share."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class SepsetError(Exception):
@@ -19,6 +20,14 @@ class UnknownLabel(DataError, KeyError):
     """No variable or state has this label. Also a `KeyError`, so that results behave as mappings."""
 
     __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+class NoMaximum(DataError):
+    """No parameters fit the data best: the likelihood grows without end. `where` marks the part of a batch."""
+
+    def __init__(self, message: str, where: Any = True) -> None:
+        super().__init__(message)
+        self.where = where
 
 
 class ImpossibleEvidence(SepsetError):

@@ -41,6 +41,17 @@ def _repeated(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, WIDTH), None))
 
 
+def _first_lanes(builder: Any, count: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
+    return builder.icmp_signed("<", numbers, _repeated(builder, count))
+
+
+def _call_masked(builder: Any, operation: str, result: Any, arguments: list[Any]) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    name = f"llvm.masked.{operation}.v{WIDTH}f64.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 def _typed(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
     return result(*arguments), lambda context, builder, _, values: emit(context, builder, *values)
 
@@ -52,6 +63,16 @@ def repeat(typing: Any, number: Any) -> Any:
 
 
 @intrinsic
+def cell(typing: Any, values: Any, index: Any) -> Any:
+    """values[index], counting through all axes, with no test for a negative index."""
+
+    def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
+        return builder.load(_address(context, builder, values, array, at))
+
+    return _typed(types.float64, (values, types.int64), emit)
+
+
+@intrinsic
 def load(typing: Any, values: Any, start: Any) -> Any:
     """values[start : start + WIDTH]"""
 
@@ -60,6 +81,18 @@ def load(typing: Any, values: Any, start: Any) -> Any:
         return builder.load(builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
 
     return _typed(_VECTOR, (values, types.int64), emit)
+
+
+@intrinsic
+def load_first(typing: Any, values: Any, start: Any, count: Any) -> Any:
+    """Up to `count` values from `start` on, and zeros in the other lanes."""
+
+    def emit(context: Any, builder: Any, array: Any, index: Any, used: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, values, array, index), _DOUBLES.as_pointer())
+        arguments = [address, _LANE(8), _first_lanes(builder, used), ir.Constant(_DOUBLES, None)]
+        return _call_masked(builder, "load", _DOUBLES, arguments)
+
+    return _typed(_VECTOR, (values, types.int64, types.int64), emit)
 
 
 @intrinsic
@@ -84,15 +117,15 @@ def store(typing: Any, values: Any, start: Any, vector: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, array: Any, index: Any, lanes: Any, used: Any) -> Any:
         address = builder.bitcast(_address(context, builder, values, array, index), _DOUBLES.as_pointer())
-        numbers = ir.Constant(ir.VectorType(used.type, WIDTH), list(range(WIDTH)))
-        arguments = [lanes, address, _LANE(8), builder.icmp_signed("<", numbers, _repeated(builder, used))]
-        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.store.v{WIDTH}f64.p0"), arguments
-        )
+        _call_masked(builder, "store", ir.VoidType(), [lanes, address, _LANE(8), _first_lanes(builder, used)])
         return context.get_dummy_value()
 
     return _typed(types.none, (values, types.int64, _VECTOR, types.int64), emit)
+
+
+@intrinsic
+def subtract(typing: Any, left: Any, right: Any) -> Any:
+    return _typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fsub(xs, ys))
 
 
 @intrinsic

@@ -4,9 +4,9 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sepset.runtime.errors import DataError
 
@@ -64,3 +64,22 @@ def parallel_map(
     for helper in started:
         helper.result()
     return [results[position] for position in range(len(results))]
+
+
+def parallel_sum(function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
+    """The results added up in order, so that threads change no bit. Only a few are held at a time."""
+    if len(items) == 1:
+        return function(items[0])
+    total: Any = None
+    for start in range(0, len(items), wave := 8 * thread_count()):
+        for result in parallel_map(function, items[start : start + wave]):
+            total = result if total is None else total + result
+    return total  # type: ignore[no-any-return]
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Slices of nearly equal length, none longer than `size`, that cover `count` places."""
+    if count <= size:
+        return [slice(0, count)]
+    step = math.ceil(count / math.ceil(count / max(size, 1)))
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,0 +1,1 @@
+"""Fitting by sums of statistics: chunks of rows, EM, and the models that are mixtures."""
