@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sepset import families as families
+    from sepset.estimators.mixture import Mixture as Mixture
+    from sepset.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from sepset.inference.evidence import Likelihood as Likelihood
     from sepset.inference.queries import joint as joint
     from sepset.inference.queries import log_partition as log_partition
@@ -45,6 +47,8 @@ if TYPE_CHECKING:
     from sepset.store import save as save
 
 _EXPORTS = {
+    "estimators.mixture": ["Mixture"],
+    "estimators.naive_bayes": ["NaiveBayes"],
     "inference.evidence": ["Likelihood"],
     "inference.queries": ["joint", "log_partition", "log_probability", "marginals", "most_probable", "plan", "top_k"],
     "inference.rows": ["impute", "log_likelihood", "predict"],

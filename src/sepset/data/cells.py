@@ -72,6 +72,23 @@ def _code_of(variable: Variable, cell: object, doubtful: str) -> int:
     return variable.position(cell, loose=True)
 
 
+def numbers_of(cells: Sequence[Any]) -> list[float | None]:
+    """What each of a column's distinct cells spells: a number, NaN for a mark of a missing cell, or else None."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
+    # One comma that cannot mark thousands settles them all, unless points are about as well.
+    decimal_commas = not all(map(_THOUSANDS.fullmatch, commas)) and not any("." in text for text in texts)
+
+    def number_of(cell: object) -> float | None:
+        if isinstance(cell, str):
+            if (text := cell.strip()).casefold() in _MISSING_MARKS:
+                return math.nan
+            cell = text.replace(",", ".") if decimal_commas else text
+        return math.nan if cell is None else as_number(plain(cell))
+
+    return list(map(number_of, cells))
+
+
 def spelt_like(example: object, state: Label) -> Label:
     """The state in the type of a column's cells, where it has such a spelling: "2" among floats is 2.0."""
     if isinstance(example, str):

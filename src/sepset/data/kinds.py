@@ -47,19 +47,32 @@ class PandasFrame:
         positions, values = array.factorize()
         return Cells(positions, _as_written(values) if str(array.dtype).lower() in _NARROW else values.tolist())
 
+    def is_numeric(self, column: int) -> bool:
+        return bool(self._arrays[column].dtype.kind in "fiu")
+
+    def is_categorical(self, column: int) -> bool:
+        return isinstance(self._arrays[column], pd.Categorical)
+
+    def floats(self, column: int) -> Floats:
+        array = self._arrays[column]
+        plain = isinstance(array, pd.arrays.NumpyExtensionArray)
+        return np.asarray(array if plain else array.to_numpy(np.float64, na_value=np.nan), np.float64)
+
     def numbers(self, names: Sequence[str], columns: Floats) -> Any:
         return pd.DataFrame(columns.T, self._frame.index, list(names), copy=False)
 
     def series(self, name: str, values: Floats) -> Any:
         return pd.Series(values, self._frame.index, name=name)
 
-    def replaced(self, changed: Mapping[int, Cells]) -> Any:
+    def replaced(self, changed: Mapping[int, Cells | Floats]) -> Any:
         arrays = (self._like(a, changed[at]) if at in changed else a.copy() for at, a in enumerate(self._arrays))
         columns = {at: pd.Series(array, dtype=array.dtype, copy=False) for at, array in enumerate(arrays)}
         return pd.DataFrame(columns).set_axis(self._frame.columns, axis="columns").set_axis(self._frame.index)
 
     @staticmethod
-    def _like(before: Any, cells: Cells) -> Any:
+    def _like(before: Any, cells: Cells | Floats) -> Any:
+        if not isinstance(cells, Cells):
+            return cells
         dtype, used = before.dtype, cells.in_use()
         if isinstance(dtype, pd.CategoricalDtype):
             categories = dict.fromkeys([*dtype.categories, *(value for value in used if value is not None)])
@@ -104,6 +117,15 @@ class ArrowLikeFrame:
             positions = coded.fill_null(-1).to_numpy()
         return Cells(positions, _as_written(values) if series.dtype == nw.Float32 else values)
 
+    def is_numeric(self, column: int) -> bool:
+        return bool(self._frame.get_column(self.names[column]).dtype.is_numeric())
+
+    def is_categorical(self, column: int) -> bool:
+        return self._frame.get_column(self.names[column]).dtype in (nw.Categorical, nw.Enum)
+
+    def floats(self, column: int) -> Floats:
+        return np.asarray(self._frame.get_column(self.names[column]).cast(nw.Float64).to_numpy())
+
     def numbers(self, names: Sequence[str], columns: Floats) -> Any:
         frame = nw.from_dict(dict(zip(names, columns, strict=True)), backend=self._frame.implementation)
         return (frame.with_columns(nw.all().fill_nan(None)) if np.isnan(columns).any() else frame).to_native()
@@ -111,12 +133,14 @@ class ArrowLikeFrame:
     def series(self, name: str, values: Floats) -> Any:
         return nw.new_series(name, values, backend=self._frame.implementation).to_native()
 
-    def replaced(self, changed: Mapping[int, Cells]) -> Any:
+    def replaced(self, changed: Mapping[int, Cells | Floats]) -> Any:
         schema = self._frame.schema
         columns = [self._like(self.names[at], schema[self.names[at]], cells) for at, cells in changed.items()]
         return self._frame.with_columns(*columns).to_native()
 
-    def _like(self, name: str, dtype: Any, cells: Cells) -> Any:
+    def _like(self, name: str, dtype: Any, cells: Cells | Floats) -> Any:
+        if not isinstance(cells, Cells):
+            return nw.new_series(name, cells, backend=self._frame.implementation)
         used = cells.in_use()
         if len(set(map(type, used)) - {type(None)}) > 1:  # here a column has one type, and only text can hold all
             cells = cells._replace(values=[str(value) for value in cells.values])

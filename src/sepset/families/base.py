@@ -276,6 +276,10 @@ class ExponentialFamily(Frozen):
         self._refuse(failed, "they may all be one value, or lie too close together")
         return self._with(**self._parameters_at(natural))
 
+    def _rows_with_each_outcome(self) -> float | None:
+        """How many rows it takes for each outcome to occur once, if the family's counts can be smoothed."""
+        return None
+
     # Plumbing
 
     def _with(self, **parameters: Any) -> Self:

@@ -74,6 +74,10 @@ class _Outcomes(ExponentialFamily):
         self._refuse(draws[..., 0] == 0, "all the counts are zero")
         return self._with(probabilities=statistics.total / draws)
 
+    def _rows_with_each_outcome(self) -> float:
+        """An estimate reads only the counts."""
+        return 0.0
+
 
 class Categorical(_Outcomes):
     """One of several states. `probabilities` may map each state to its own; by default, states count from 0."""
@@ -194,6 +198,10 @@ class Multinomial(_Outcomes):
     @functools.cached_property
     def variance(self) -> Any:
         return self.mean * (1 - self.probabilities)
+
+    @property
+    def covariance(self) -> Floats:
+        return self.log_partition_hessian(self.natural_parameters)
 
     def entropy(self) -> Any:
         factorials = Binomial(self.trials, self.probabilities).expectation(lambda x, _: special.gammaln(x + 1))

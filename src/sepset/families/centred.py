@@ -55,6 +55,11 @@ class CentredFamily(ExponentialFamily):
         raise NotImplementedError
 
 
+def flat(mean: Floats, variance: Floats) -> Any:
+    """Where a variance is within the rounding of its mean."""
+    return np.sqrt(np.maximum(variance, 0)) <= math.sqrt(ROUNDING) * np.abs(mean) + 1e-150
+
+
 class _CentredObservations(Observations):
     def __init__(self, family: CentredFamily, rows: Floats, complete: bool) -> None:
         super().__init__(family, rows, complete)

@@ -93,6 +93,9 @@ class Binomial(_CountFromZero):
         share = statistics.mean[..., 0] / self.trials
         return self._with(probability=np.where(abs(share - 1) < 1e-15, 1.0, share)[()])  # sums differ by rounding
 
+    def _rows_with_each_outcome(self) -> float:
+        return 2 / self.trials
+
 
 class Bernoulli(Binomial):
     """0 or 1: one trial."""
@@ -156,6 +159,9 @@ class Poisson(_CountFromZero):
     def _estimate(self, statistics: Any) -> Self:
         return self._with(rate=statistics.mean[..., 0][()])
 
+    def _rows_with_each_outcome(self) -> float:
+        return 0.0
+
 
 class Geometric(ExponentialFamily):
     """The trials up to and including the first success, as in SciPy. T(x) = x - 1 counts the failures."""
@@ -208,3 +214,6 @@ class Geometric(ExponentialFamily):
 
     def _estimate(self, statistics: Any) -> Self:
         return self._with(probability=1 / (1 + statistics.mean[..., 0]))
+
+    def _rows_with_each_outcome(self) -> float:
+        return 1.0

@@ -129,6 +129,11 @@ class Dirichlet(_Shares):
     def variance(self) -> Any:
         return self.mean * (1 - self.mean) / (self.concentration.sum(axis=-1, keepdims=True) + 1)
 
+    @property
+    def covariance(self) -> Floats:
+        scaled = self.mean / (self.concentration.sum(axis=-1, keepdims=True) + 1)
+        return scaled[..., None] * (np.eye(len(self.domain)) - self.mean[..., None, :])
+
     def observe(self, rows: Floats, complete: bool) -> Observations:
         return PartedObservations(self, rows, complete)
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from sepset.families import multivariate
 from sepset.families.arguments import POSITIVE, checked_parameter, numbers
-from sepset.families.centred import ROUNDING, CentredFamily
+from sepset.families.centred import CentredFamily, flat
 from sepset.families.observations import Observations
 from sepset.families.statistics import Moments
 from sepset.families.support import Interval, Vectors
@@ -82,9 +82,7 @@ class Gaussian(CentredFamily):
     def _estimate(self, statistics: Any) -> Self:
         if not np.isfinite(statistics.spread).all():
             raise DataError(f"no Gaussian fits the values: {_TOO_WIDE}")
-        self._refuse(
-            _flat(statistics.centre, statistics.spread), "they are all the same, so the variance would be zero"
-        )
+        self._refuse(flat(statistics.centre, statistics.spread), "they are all the same, so the variance would be zero")
         return self._with(mean=statistics.centre[()], variance=statistics.spread[()])
 
 
@@ -92,6 +90,7 @@ class MultivariateGaussian(CentredFamily):
     """T(x) is x and then the cells of xxᵀ, row by row. η is Σ⁻¹μ and then the cells of -Σ⁻¹/2."""
 
     parameter_ranks: ClassVar = {"mean": 1, "covariance": 2}
+    cell_family = Gaussian()
     covariance: Floats
 
     def __init__(self, mean: Any, covariance: Any = None) -> None:
@@ -221,15 +220,11 @@ class MultivariateGaussian(CentredFamily):
             return member
         if not np.isfinite(statistics.spread).all():
             raise DataError(f"no MultivariateGaussian fits the rows: {_TOO_WIDE}")
-        flat = _flat(member.mean, member.variance)
-        if flat.any():
-            cause = f"column {np.argwhere(flat)[0][-1]} has only one value"
+        failed = flat(member.mean, member.variance)
+        if failed.any():
+            cause = f"column {np.argwhere(failed)[0][-1]} has only one value"
         else:
             dependent = member.whitening.dependent
-            flat = np.broadcast_to(dependent.reshape(*member.batch_shape, 1) >= 0, flat.shape)
+            failed = np.broadcast_to(dependent.reshape(*member.batch_shape, 1) >= 0, failed.shape)
             cause = f"column {dependent.max()} is a linear function of those before it, or there are too few rows"
-        raise NoMaximum(f"no MultivariateGaussian fits the rows best: {cause}", flat)
-
-
-def _flat(mean: Floats, variance: Floats) -> Any:
-    return np.sqrt(np.maximum(variance, 0)) <= math.sqrt(ROUNDING) * np.abs(mean) + 1e-150
+        raise NoMaximum(f"no MultivariateGaussian fits the rows best: {cause}", failed)

@@ -73,7 +73,7 @@ class PartedObservations(LinearObservations):
 
     def __init__(self, family: Any, rows: Floats, complete: bool) -> None:
         super().__init__(family, rows, complete)
-        self._parted = np.flatnonzero([] if complete else (self.exposure[0] > 0) & (self._counted[0] == 0))
+        self._parted = np.flatnonzero([] if complete else ~np.isnan(rows).all(axis=1) & (self._counted[0] == 0))
 
     def add_exponents(self, members: Any, scores: Floats) -> None:
         super().add_exponents(members, scores)
@@ -87,10 +87,10 @@ class PartedObservations(LinearObservations):
         shares, expected = weights[:, self._parted], members._given_part(self.rows[self._parted]).statistics
         return statistics + Totals(self.family, shares.sum(axis=1), np.einsum("kn,kns->ks", shares, expected))
 
-    def expected_cells(self, members: Any) -> Floats:
-        means = super().expected_cells(members).repeat(len(self.rows), axis=1)
+    def conditional_moments(self, members: Any) -> tuple[Floats, Floats | None]:
+        means = members.mean[:, None, :].repeat(len(self.rows), axis=1)
         means[:, self._parted] = members._given_part(self.rows[self._parted]).cells
-        return means
+        return means, None
 
 
 class SparseObservations(Observations):

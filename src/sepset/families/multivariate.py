@@ -66,15 +66,14 @@ class GaussianObservations(Observations):
             parts.append((weight, centre, spread + hidden_scatter / (weight[0] or 1.0)))
         return Moments(self.family, *map(np.concatenate, zip(*parts, strict=True)))
 
+    def first_statistics(self, weights: Floats) -> Any:
+        return self.family.cell_family.observe(self.rows, self.complete).statistics(weights, None)
+
     @functools.cached_property
     def log_carrier(self) -> Floats:
         return np.zeros(len(self.rows))
 
-    def expected_cells(self, members: Any) -> Floats:
-        return self.conditional_moments(members)[0]
-
     def conditional_moments(self, members: Any) -> tuple[Floats, Floats]:
-        """Each cell's mean and variance, given its row's observed cells, by component, row and column."""
         means, variances = np.zeros((2, len(members.mean), *self.rows.shape))
         for component, variance in enumerate(variances):
             means[component] = self._filled(members.whitening, component, variances=variance)[0]

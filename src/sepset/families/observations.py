@@ -28,6 +28,10 @@ class Observations:
         """Each component's statistics. `members` fill in the missing cells of a vector."""
         raise NotImplementedError
 
+    def first_statistics(self, weights: Floats) -> Statistics[Any]:
+        """Statistics to start from, which need no members. Those of a Gaussian vector are of its single cells."""
+        return self.statistics(weights, None)
+
     @functools.cached_property
     def log_carrier(self) -> Floats:
         """What `add_exponents` leaves out of each row: the same for every component."""
@@ -43,9 +47,9 @@ class Observations:
         present = ~np.isnan(self.rows.T)
         return np.array(present.any(axis=0)[None] if self.family.support.rank else present, np.float64, order="C")
 
-    def expected_cells(self, members: Any) -> Floats:
-        """The mean of each missing cell, given the row's others, by component, row and column."""
-        return np.asarray(members.mean[:, None, :])
+    def conditional_moments(self, members: Any) -> tuple[Floats, Floats | None]:
+        """The mean and, if it is known, the variance of each missing cell, by component, row and column."""
+        return members.mean[:, None, :], members.variance[:, None, :]
 
     def features(self, generator: np.random.Generator) -> Floats:
         """Rows of numbers whose distances suggest first clusters. Missing cells are NaN."""

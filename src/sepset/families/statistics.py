@@ -116,6 +116,11 @@ class Moments(Statistics[Any]):
         return type(self)(self.family, weight, centre, spread)
 
 
+def along(factors: Any, values: Floats) -> Any:
+    """`factors`, with the further axes that `values` has."""
+    return _along(factors, values, factors)
+
+
 def _along(factors: Floats, values: Floats, batch: Floats) -> Floats:
     """`factors`, with the further axes that `values` has beyond those of `batch`."""
     return factors[(..., *[None] * (values.ndim - batch.ndim))]

@@ -44,6 +44,9 @@ class Interval(Support):
     def survey(self, x: Floats) -> tuple[bool, bool]:
         return _survey(constant(x).ravel(), *self._ends, self.discrete)
 
+    def holds(self, number: float) -> bool:
+        return self._ends[0] <= number <= self._ends[1] and not (self.discrete and number % 1)
+
     @functools.cached_property
     def _ends(self) -> tuple[float, float]:
         """The least and the greatest double inside."""

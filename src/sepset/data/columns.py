@@ -1,0 +1,200 @@
+"""An estimator's X, be it an array, a sparse matrix or a data frame, as numbers and labels by column."""
+
+import collections
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from sepset.data.cells import codes_of, numbers_of, spelt_like
+from sepset.data.frames import OnFault
+from sepset.data.kinds import ArrowLikeFrame, Cells, PandasFrame, wrapped
+from sepset.model.labels import Label, LabelIndex, plain
+from sepset.model.variable import Variable
+from sepset.runtime.arrays import MISSING, Floats
+from sepset.runtime.errors import DataError, listing
+from sepset.runtime.memory import require_memory
+
+_ABSENT = -1
+
+
+class _OddCells(DataError, TypeError):
+    """scikit-learn expects a TypeError."""
+
+
+class Columns:
+    """Columns go by their position in the fitted model, once `align` has found them."""
+
+    def __init__(self, X: Any, least_rows: int = 1) -> None:
+        X = X.compute() if hasattr(X, "__dask_graph__") else X
+        self.first_row = 0  # of a partition, in the whole
+        self.frame: PandasFrame | ArrowLikeFrame | None = None
+        self.matrix: Any = None
+        self.names: list[Label] | None = None
+        self.is_frame = type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+        if self.is_frame:
+            self.frame = wrapped(X)
+            if all(isinstance(plain(name), str | int) for name in self.frame.names):
+                self.names = list(map(plain, self.frame.names))
+                if repeated := [name for name, count in collections.Counter(self.names).items() if count > 1]:
+                    raise DataError(f"two columns are named {repeated[0]!r}")
+            if X.shape[0] < least_rows or not X.shape[1]:
+                _as_matrix(np.empty(X.shape), least_rows)
+        elif (X := _as_matrix(X, least_rows)).dtype.kind in "fiub":
+            self.matrix = X
+        else:
+            self.frame = PandasFrame(pd.DataFrame(X, dtype=object).infer_objects())
+        self.length, self.width = X.shape
+        self._order: Sequence[int] = range(self.width)
+
+    def align(
+        self,
+        names: Sequence[Label] | None,
+        width: int,
+        model: str,
+        unread: Collection[int] = (),
+        targets: Collection[int] = (),
+    ) -> None:
+        """Find a model's columns: by name where both sides have names.
+
+        `unread` columns and `targets` count as empty. A frame may lack both, and an array may lack all the targets.
+        """
+        unread = {*unread, *targets}
+        if names is None or self.names is None:
+            if self.width not in (width, width - len(targets)):
+                raise DataError(f"X has {self.width} features, but {model} is expecting {width} features as input.")
+            if unread:
+                given = [column for column in range(width) if self.width == width or column not in targets]
+                places = {column: at for at, column in enumerate(given) if column not in unread}
+                self._order = [places.get(column, _ABSENT) for column in range(width)]
+                self.names, self.width = None, width
+            return
+        index, order = LabelIndex(self.names, "columns"), []
+        for column, name in enumerate(names):
+            found = [_ABSENT] if column in unread else index.matches(name, loose=True)
+            if len(found) != 1 or (
+                found[0] != _ABSENT and self.names[found[0]] != name and self.names[found[0]] in names
+            ):
+                raise DataError(f"X lacks the column {name!r}. {index.advice(name, 'columns', loose=True)}")
+            order += found
+        self._order, self.names, self.width = order, list(names), width
+
+    def title(self, column: int) -> str:
+        return f"column {column if self.names is None else self.names[column]!r}"
+
+    def place(self, row: int, column: int | None = None) -> str:
+        labelled = isinstance(self.frame, PandasFrame) and self.is_frame
+        start = self.frame.place(row) if labelled and self.frame else f"row {self.first_row + row}"
+        return start if column is None else f"{start}, {self.title(column)}"
+
+    def is_numeric(self, column: int) -> bool:
+        return self.matrix.dtype.kind != "b" if self.frame is None else self.frame.is_numeric(self._order[column])
+
+    def is_categorical(self, column: int) -> bool:
+        return self.frame is not None and self.frame.is_categorical(self._order[column])
+
+    def numbers(self, columns: Sequence[int] | None = None, keep_sparse: bool = False) -> Any:
+        """Doubles by row and column, with NaN for a missing cell. The result may share X's memory."""
+        columns = range(self.width) if columns is None else columns
+        if self.frame is not None:
+            table = np.empty((len(columns), self.length))
+            for at, column in enumerate(columns):
+                table[at] = self._floats(self.frame, column)
+            return table.T
+        whole = isinstance(self._order, range) and len(columns) == self.width and list(columns) == list(self._order)
+        places = [] if whole else [self._order[column] for column in columns]
+        matrix = (self.matrix if whole else self.matrix[:, places]).astype(np.float64, copy=False)
+        if sparse.issparse(matrix):
+            if keep_sparse and _ABSENT not in places and not np.isnan(matrix.data).any():
+                return matrix
+            require_memory(8 * math.prod(matrix.shape), "holding the sparse matrix with its zeros")
+            matrix = matrix.toarray()
+        if _ABSENT in places:
+            matrix[:, np.equal(places, _ABSENT)] = math.nan
+        return matrix
+
+    def cells(self, column: int) -> Cells:
+        if self._order[column] == _ABSENT:
+            return Cells(np.full(self.length, -1), [])
+        if self.frame is None:
+            values = self.matrix[:, [self._order[column]]]
+            return PandasFrame(pd.DataFrame(values.toarray() if sparse.issparse(values) else values)).cells(0)
+        try:
+            return self.frame.cells(self._order[column])
+        except (TypeError, NotImplementedError):
+            raise _OddCells(f"{self.title(column)}: the argument must be made of single strings and numbers") from None
+
+    def label_counts(self, column: int) -> collections.Counter[Any]:
+        positions, values = self.cells(column)
+        counts = np.bincount(positions[positions >= 0], minlength=len(values))
+        return collections.Counter(dict(zip(values, counts.tolist(), strict=True)))
+
+    def positions(self, column: int, variable: Variable, on_unknown: OnFault) -> Floats:
+        """Each cell's position among the states, or NaN."""
+        positions, values = self.cells(column)
+        codes, errors = codes_of(variable, values)
+        if errors and on_unknown == "error" and (faulty := np.isin(positions, list(errors))).any():
+            row = int(faulty.argmax())
+            raise DataError(
+                f"{self.place(row, column)}: {errors[positions[row]]} "
+                "To take such cells as empty, set on_unknown to 'missing'."
+            )
+        return np.array([math.nan if code == MISSING else code for code in [*codes, MISSING]])[positions]
+
+    def filled(self, numbers: Mapping[int, Floats], labels: Mapping[int, tuple[Any, Any]]) -> Any:
+        """A copy of X with whole new columns of `numbers`, and with `labels` at some rows: (rows, their labels)."""
+        if self.frame is None:
+            matrix = np.array(self.numbers())
+            for column, values in numbers.items():
+                matrix[:, column] = values
+            for column, (rows, values) in labels.items():
+                matrix[rows, column] = values
+            return matrix
+        changed: dict[int, Cells | Floats] = {self._order[column]: values for column, values in numbers.items()}
+        for column, (rows, fillings) in labels.items():
+            positions, cells = self.cells(column)
+            given = np.delete(positions, rows)
+            picks, states = pd.factorize(fillings)
+            positions = positions.astype(np.int64)
+            positions[rows] = len(cells) + picks
+            spelt = [spelt_like(cells[given[0]] if len(given) else None, plain(state)) for state in states]
+            changed[self._order[column]] = Cells(positions, cells + spelt)
+        result = self.frame.replaced(changed)
+        return result if self.is_frame else result.to_numpy(object)
+
+    def result(self, names: Sequence[Any], columns: Floats) -> Any:
+        """A table with these columns, of the kind that came in."""
+        return self.frame.numbers(names, columns) if self.frame and self.is_frame else columns.T
+
+    def _floats(self, frame: PandasFrame | ArrowLikeFrame, column: int) -> Floats:
+        if self._order[column] != _ABSENT and self.is_numeric(column):
+            return frame.floats(self._order[column])
+        positions, values = self.cells(column)
+        numbers = numbers_of([int(value) if isinstance(value, bool) else value for value in values])
+        faults = [at for at, number in enumerate(numbers) if number is None]
+        if faults and (faulty := np.isin(positions, faults)).any():
+            row = int(faulty.argmax())
+            raise DataError(f"{self.place(row, column)}: {listing([values[positions[row]]])} is not a number")
+        return np.array([*numbers, None], np.float64)[positions]
+
+
+def _as_matrix(X: Any, least_rows: int) -> Any:
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.shape[0] >= least_rows and X.shape[1]:
+        return X
+    if isinstance(X, np.ma.MaskedArray):
+        X = X.astype(np.float64 if X.dtype.kind in "fiub" else object).filled(math.nan)
+    try:
+        matrix = check_array(X, "csr", dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+    except (TypeError, ValueError) as error:
+        raise DataError(str(error)) from None
+    if not sparse.issparse(matrix):  # in a list, NumPy would spell the numbers that stand beside text
+        return np.array(X, object) if matrix.dtype.kind == "U" and isinstance(X, list) else matrix
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return sparse.csr_array(matrix)

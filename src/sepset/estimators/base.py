@@ -1,0 +1,161 @@
+"""What every estimator shares: checks of its arguments, and the fitted state that a file keeps."""
+
+import math
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import column_or_1d
+
+from sepset.data.columns import Columns
+from sepset.data.states import states_of
+from sepset.families.arguments import checked_weights
+from sepset.families.support import Interval
+from sepset.learning.em import Run
+from sepset.model.labels import Label, LabelIndex
+from sepset.runtime.arrays import MISSING, Floats, Ints
+from sepset.runtime.errors import DataError, ModelError, SepsetError, listing
+from sepset.runtime.random import generator_for
+
+FLAG = (False, True)
+
+
+class NotFitted(SepsetError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """`_limits` has each parameter's interval or choices.
+
+    `_shapes` has the attributes that `fit` sets. For an array of numbers it gives a letter for each axis, and axes
+    of one letter have one length: `d` is the number of columns. Kernels rely on that, so loading checks it.
+    """
+
+    _limits: ClassVar[Mapping[str, Interval | tuple[Any, ...]]] = {}
+    _shapes: ClassVar[Mapping[str, str | None]] = {}
+    _takes_missing_cells: ClassVar[bool] = False
+    _names: list[Label] | None
+    n_features_in_: int
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.input_tags.sparse = self._takes_missing_cells, True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_names" in vars(self)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        names = getattr(self, "_names", None)
+        if names is None or not all(isinstance(name, str) for name in names):
+            raise AttributeError("feature_names_in_ exists after a fit to a frame whose columns have text for names")
+        return np.array(names, object)
+
+    def _start_fit(self) -> None:
+        """A fit that fails leaves no mixture of old and new behind: the estimator is then not fitted."""
+        vars(self).pop("_names", None)
+        self._check_parameters()
+
+    def _finish_fit(self, names: list[Label] | None, width: int) -> None:
+        self._names, self.n_features_in_ = names, width
+
+    def _keep_trace(self, run: Run[Any]) -> None:
+        self.trace_, self.n_iter_, self.converged_ = np.array(run.trace), len(run.trace), run.converged
+        run.warn_unless_converged(type(self).__name__)
+
+    def _check_parameters(self) -> None:
+        for name, allowed in self._limits.items():
+            value = getattr(self, name)
+            if isinstance(allowed, Interval):
+                kind = numbers.Integral if allowed.discrete else numbers.Real
+                number = isinstance(value, kind) and not isinstance(value, bool)
+                if not (number and allowed.holds(float(value))):  # type: ignore[arg-type]
+                    raise DataError(f"{name} takes {allowed}, not {value!r}")
+            elif not (np.ndim(value) == 0 and value in allowed):
+                raise DataError(f"{name} must be one of {listing(allowed)}, not {value!r}")
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+
+    def _columns(self, X: Any, unread: Collection[int] = (), targets: Collection[int] = ()) -> Columns:
+        """New rows for the fitted model."""
+        self._check_fitted()
+        table = Columns(X)
+        table.align(self._names, self.n_features_in_, type(self).__name__, unread, targets)
+        return table
+
+    def _generator(self, seed: Any = None) -> np.random.Generator:
+        seed = self.random_state if seed is None else seed
+        return generator_for(seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed)
+
+    def _state(self) -> dict[str, Any]:
+        self._check_fitted()
+        return {name: getattr(self, name) for name in ("_names", "n_features_in_", *self._shapes)}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._check_parameters()
+        lengths = {"d": state["n_features_in_"]}
+        if state["_names"] is not None and len(LabelIndex(state["_names"], "the columns").labels) != lengths["d"]:
+            raise ModelError("there must be a name for each column")
+        for name, axes in self._shapes.items():
+            value = state[name]
+            if axes is not None:
+                value = np.array(value, np.float64, order="C")
+                if value.ndim != len(axes) or value.shape != tuple(map(lengths.setdefault, axes, value.shape)):
+                    raise ModelError(f"{name} has the shape {value.shape}, which does not match the rest")
+                if np.isnan(value).any():
+                    raise ModelError(f"{name} holds NaN")
+            setattr(self, name, value if axes != "" else float(value))
+        self._finish_fit(state["_names"], state["n_features_in_"])
+
+
+EM_SHAPES: Mapping[str, str | None] = {"trace_": "t", "n_iter_": None, "converged_": None}
+
+
+def row_weights(sample_weight: Any, count: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights = checked_weights(sample_weight, count, "sample_weight")
+    if not weights.any():
+        raise DataError("sample_weight must have a weight above zero")
+    return weights
+
+
+def target_column(y: Any, count: int, model: str) -> Any:
+    if y is None:
+        raise DataError(f"{model} requires y to be passed, but the target y is None")
+    values = y if type(y) is np.ndarray else np.asarray(y)
+    if isinstance(y, list | tuple) and values.dtype.kind == "U" and not all(isinstance(cell, str) for cell in y):
+        values = np.array(y, object)  # NumPy spelt the numbers, and NaN
+    try:
+        values = values if values.ndim == 1 else column_or_1d(values, warn=True)
+    except ValueError as error:
+        raise DataError(str(error)) from None
+    if len(values) != count:
+        raise DataError(f"X has {count:,} rows, but y has {len(values):,}")
+    return values
+
+
+def classes_of(y: Any, unlabelled: Any = None) -> tuple[Any, Ints]:
+    """The classes in order, and each row's position among them: MISSING where it has no label."""
+    picks, values = pd.factorize(y)
+    values = [None if unlabelled is not None and value == unlabelled else value for value in values.tolist()]
+    if any(isinstance(value, float) and math.isinf(value) for value in values):
+        raise DataError("Input y contains infinity")
+    if any(isinstance(value, float) and not value.is_integer() for value in values):
+        raise DataError("Unknown label type: continuous. y must hold classes, not measurements.")
+    counts = np.bincount(picks[picks >= 0], minlength=len(values)).tolist()
+    if not (states := states_of(dict(zip(values, counts, strict=True)), "y")):
+        raise DataError("Input y contains NaN only: no row has a label")
+    index = LabelIndex(states, "the classes")
+    codes = [next(iter(index.matches(value, loose=True)), MISSING) for value in values]
+    kind = y.dtype if y.dtype.kind in "iubU" else None if len({type(state) for state in states}) == 1 else object
+    return np.array(states, object if isinstance(states[0], str) and y.dtype == object else kind), np.array(
+        [*codes, MISSING]
+    )[picks]

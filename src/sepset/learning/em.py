@@ -1,0 +1,57 @@
+"""The one EM loop. A model supplies its step; the loop keeps the trace, and judges convergence."""
+
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from sklearn.exceptions import ConvergenceWarning
+
+from sepset.runtime.progress import Progress
+
+Model = TypeVar("Model")
+
+_ROUNDING = 1e-13
+
+
+@dataclasses.dataclass
+class Run(Generic[Model]):
+    """`trace` holds the objective, for each row, of the model that each step began with."""
+
+    model: Model
+    trace: list[float]
+    converged: bool
+
+    @property
+    def objective(self) -> float:
+        return self.trace[-1]
+
+    def warn_unless_converged(self, name: str) -> None:
+        if not self.converged:
+            gain = f"; its last step gained {self.trace[-1] - self.trace[-2]:.2g}" if len(self.trace) > 1 else ""
+            message = f"{name} had not converged when it stopped at step {len(self.trace)}{gain}. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def run_em(
+    step: Callable[[Model], tuple[float, Model]], model: Model, max_iter: int, tol: float, goal: float = math.inf
+) -> Run[Model]:
+    """`step` returns a model's objective, and a better model. A trial ends early once it passes its `goal`.
+
+    A gain below `tol` is convergence only if it is no larger than the one before: leaving a saddle starts slowly.
+    """
+    trace: list[float] = []
+    gain = 0.0
+    with Progress("EM", max_iter) as progress:
+        for _ in range(max_iter):
+            objective, model = step(model)
+            trace.append(objective)
+            if len(trace) > 1:
+                before, gain = gain, abs(objective - trace[-2])
+                if gain < tol and gain <= max(before, _ROUNDING * (1 + abs(objective))):
+                    return Run(model, trace, True)
+            if objective > goal:
+                break
+            progress.advance(1)
+    return Run(model, trace, False)

@@ -1,0 +1,72 @@
+"""Where EM starts: k-means on a sample of the rows, under whichever scaling of the columns EM gets on best with."""
+
+import functools
+
+import numpy as np
+
+from sepset.learning.chunks import Chunk, Components, Rows, Sums
+from sepset.learning.em import run_em
+from sepset.learning.kmeans import cluster
+from sepset.learning.maximisation import Maximiser
+from sepset.runtime.arrays import Floats, Ints
+
+_LEAST_SAMPLE = 8192
+_SEEDINGS = 2
+_TRIAL_STEPS = 5
+
+
+class Starts:
+    def __init__(self, rows: Rows, width: int, count: int, generator: np.random.Generator) -> None:
+        self._count, self._generator = count, generator
+        self._sample = sample = rows.sample(max(_LEAST_SAMPLE, 8 * count * min(width, 128)), generator)
+        pairs = zip(sample.blocks, sample.encoded, strict=True)
+        columns = np.concatenate([block.family.observe(*rows).features(generator).T for block, rows in pairs])
+        weights = np.ones(sample.length) if sample.weights is None else sample.weights
+        self._scalings, self._order = _scaled(columns, weights, generator)
+        self._weights = weights[self._order]
+
+    def guesses(self, restart: bool = False) -> list[Sums]:
+        """The first statistics of one or two ways to cluster the sample.
+
+        A restart takes the first seeding that comes, as the best of several would often be the same again.
+        """
+        found: list[Ints] = []
+        for columns in self._scalings:
+            runs = (
+                cluster(columns, self._weights, self._count, self._generator)
+                for _ in range(1 if restart else _SEEDINGS)
+            )
+            labels = np.empty(len(self._order), np.int64)
+            labels[self._order] = min(runs, key=lambda run: np.float32(run[0]))[1]  # rounding breaks no tie
+            if not found or np.count_nonzero(np.bincount(found[0] * self._count + labels)) > self._count:
+                found.append(labels)
+        return [self._sample.sum(functools.partial(_first_sums, self._count, labels)) for labels in found]
+
+    def best(self, guesses: list[Sums], maximiser: Maximiser) -> Components:
+        starts = [maximiser.first_components(guess, soft=True) for guess in guesses]
+        if len(starts) == 1:
+            return starts[0]
+        step = functools.partial(maximiser.step, Rows.of(self._sample))
+        return max(starts, key=lambda start: run_em(step, start, _TRIAL_STEPS, 0.0).objective)
+
+
+def _scaled(columns: Floats, weights: Floats, generator: np.random.Generator) -> tuple[list[Floats], Ints]:
+    """The features in units of their own spread, and where spreads differ also in one unit for all; and their order.
+
+    Rows are sorted along a random direction, so that their order, and repeats in place of weights, change nothing.
+    """
+    missing = np.isnan(columns)
+    shares = np.where(missing, 0.0, weights)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+    columns = np.where(missing, 0.0, columns)
+    columns = np.where(missing, 0.0, columns - (shares * columns).sum(axis=1, keepdims=True))
+    spreads = np.sqrt((shares * columns * columns).sum(axis=1, keepdims=True))
+    units = np.where(spreads > 0, spreads, 1.0)
+    order = np.einsum("ij,i->j", columns, generator.standard_normal(len(columns)) / units[:, 0]).argsort()
+    columns[missing] = np.nan
+    columns = np.ascontiguousarray(columns.take(order, axis=1))
+    return [columns / units, *([columns / units.max()] if spreads.max() > 1.2 * spreads.min() else [])], order
+
+
+def _first_sums(count: int, labels: Ints, chunk: Chunk) -> Sums:
+    return chunk.first_sums(count, labels[chunk.span])
