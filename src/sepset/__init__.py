@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sepset import families as families
+    from sepset.estimators.bayesian_regression import BayesianLinearRegression as BayesianLinearRegression
+    from sepset.estimators.glm import GLMClassifier as GLMClassifier
+    from sepset.estimators.glm import GLMRegressor as GLMRegressor
     from sepset.estimators.mixture import Mixture as Mixture
     from sepset.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from sepset.inference.evidence import Likelihood as Likelihood
@@ -47,6 +50,8 @@ if TYPE_CHECKING:
     from sepset.store import save as save
 
 _EXPORTS = {
+    "estimators.bayesian_regression": ["BayesianLinearRegression"],
+    "estimators.glm": ["GLMClassifier", "GLMRegressor"],
     "estimators.mixture": ["Mixture"],
     "estimators.naive_bayes": ["NaiveBayes"],
     "inference.evidence": ["Likelihood"],

@@ -74,6 +74,8 @@ class Columns:
                 self._order = [places.get(column, _ABSENT) for column in range(width)]
                 self.names, self.width = None, width
             return
+        if names == self.names and not unread:
+            return
         index, order = LabelIndex(self.names, "columns"), []
         for column, name in enumerate(names):
             found = [_ABSENT] if column in unread else index.matches(name, loose=True)
@@ -101,12 +103,14 @@ class Columns:
     def numbers(self, columns: Sequence[int] | None = None, keep_sparse: bool = False) -> Any:
         """Doubles by row and column, with NaN for a missing cell. The result may share X's memory."""
         columns = range(self.width) if columns is None else columns
+        whole = isinstance(self._order, range) and len(columns) == self.width and list(columns) == list(self._order)
+        if whole and isinstance(self.frame, PandasFrame) and (doubles := self.frame.as_matrix()) is not None:
+            return doubles
         if self.frame is not None:
             table = np.empty((len(columns), self.length))
             for at, column in enumerate(columns):
                 table[at] = self._floats(self.frame, column)
             return table.T
-        whole = isinstance(self._order, range) and len(columns) == self.width and list(columns) == list(self._order)
         places = [] if whole else [self._order[column] for column in columns]
         matrix = (self.matrix if whole else self.matrix[:, places]).astype(np.float64, copy=False)
         if sparse.issparse(matrix):
@@ -117,6 +121,17 @@ class Columns:
         if _ABSENT in places:
             matrix[:, np.equal(places, _ABSENT)] = math.nan
         return matrix
+
+    def refuse_non_finite(self, numbers: Any, missing_allowed: bool = False) -> None:
+        """Name the first of these numbers, which are the table's, that is infinite or missing."""
+        entries = numbers.tocoo() if sparse.issparse(numbers) else None
+        values = numbers if entries is None else entries.data
+        if (faulty := np.isinf(values) if missing_allowed else ~np.isfinite(values)).any():
+            at = tuple(np.argwhere(faulty)[0].tolist())
+            place = self.place(*at) if entries is None else self.place(int(entries.row[at]), int(entries.col[at]))
+            if np.isinf(values[at]):
+                raise DataError(f"{place} is infinite")
+            raise DataError(f"{place} is missing (NaN), which this model cannot sum out; Mixture.impute can fill it in")
 
     def cells(self, column: int) -> Cells:
         if self._order[column] == _ABSENT:

@@ -53,6 +53,10 @@ class PandasFrame:
     def is_categorical(self, column: int) -> bool:
         return isinstance(self._arrays[column], pd.Categorical)
 
+    def as_matrix(self) -> Floats | None:
+        """If all columns are doubles; there is then often no need for a copy."""
+        return self._frame.to_numpy() if all(dtype == np.float64 for dtype in self._frame.dtypes) else None
+
     def floats(self, column: int) -> Floats:
         array = self._arrays[column]
         plain = isinstance(array, pd.arrays.NumpyExtensionArray)

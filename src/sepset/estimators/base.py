@@ -1,8 +1,8 @@
 """What every estimator shares: checks of its arguments, and the fitted state that a file keeps."""
 
 import math
-import numbers
 from collections.abc import Collection, Mapping
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -70,14 +70,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _check_parameters(self) -> None:
         for name, allowed in self._limits.items():
-            value = getattr(self, name)
-            if isinstance(allowed, Interval):
-                kind = numbers.Integral if allowed.discrete else numbers.Real
-                number = isinstance(value, kind) and not isinstance(value, bool)
-                if not (number and allowed.holds(float(value))):  # type: ignore[arg-type]
-                    raise DataError(f"{name} takes {allowed}, not {value!r}")
-            elif not (np.ndim(value) == 0 and value in allowed):
-                raise DataError(f"{name} must be one of {listing(allowed)}, not {value!r}")
+            check_argument(name, getattr(self, name), allowed)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -116,6 +109,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 EM_SHAPES: Mapping[str, str | None] = {"trace_": "t", "n_iter_": None, "converged_": None}
+
+
+def check_argument(name: str, value: Any, allowed: Interval | tuple[Any, ...]) -> None:
+    if isinstance(allowed, Interval):
+        number = isinstance(value, Integral if allowed.discrete else Real) and not isinstance(value, bool)
+        if not (number and allowed.holds(value)):
+            raise DataError(f"{name} takes {allowed}, not {value!r}")
+    elif not (np.isscalar(value) and value in allowed):
+        raise DataError(f"{name} must be one of {listing(allowed)}, not {value!r}")
+
+
+def checked_level(level: float) -> float:
+    check_argument("level", level, Interval(0, 1))
+    return level
 
 
 def row_weights(sample_weight: Any, count: int) -> Floats | None:

@@ -29,14 +29,19 @@ def numbers(x: Any, name: str = "x") -> Floats:
         raise DataError(f"{name} must hold real numbers, in rows of equal length") from None
 
 
-def checked_weights(weights: Any, count: int, name: str = "weights") -> Floats:
-    values = numbers(weights, name)
+def number_column(given: Any, count: int, name: str, support: Interval) -> Floats:
+    values = numbers(given, name)
     if values.shape != (count,):
         raise DataError(f"{name} must have a number for each of the {count:,} rows, not the shape {values.shape}")
-    if any(NON_NEGATIVE.survey(values)):
-        row = (np.isnan(values) | NON_NEGATIVE.outside(values)).argmax()
-        raise DataError(f"{name} must be {NON_NEGATIVE}, but that of row {row} is {values[row]}")
+    if any(support.survey(values)):
+        row = (np.isnan(values) | support.outside(values)).argmax()
+        cause = "missing (NaN)" if np.isnan(values[row]) else f"{values[row]:g}, outside the support: {support}"
+        raise DataError(f"{name} in row {row} is {cause}")
     return values
+
+
+def checked_weights(weights: Any, count: int, name: str = "weights") -> Floats:
+    return number_column(weights, count, name, NON_NEGATIVE)
 
 
 def checked_parameter(given: Any, name: str, allowed: Interval, rank: int = 0) -> Floats:

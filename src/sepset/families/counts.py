@@ -53,13 +53,16 @@ class Binomial(_CountFromZero):
         return -math.log1p(self.trials) - special.betaln(1 + x, 1 + self.trials - x)
 
     def log_partition(self, natural: Floats) -> Floats:
-        return self.trials * np.logaddexp(0.0, natural[..., 0])
+        """Here and below, NumPy's `exp` is several times as fast as `logaddexp` and `expit`."""
+        return self.trials * (np.maximum(natural, 0) + np.log1p(np.exp(-np.abs(natural))))[..., 0]
 
     def log_partition_gradient(self, natural: Floats) -> Floats:
-        return self.trials * special.expit(natural)
+        with np.errstate(over="ignore"):
+            return self.trials / (1 + np.exp(-natural))
 
     def log_partition_hessian(self, natural: Floats) -> Floats:
-        return (self.trials * special.expit(natural) * special.expit(-natural))[..., None]
+        odds = np.exp(-np.abs(natural))
+        return (self.trials * odds / (1 + odds) ** 2)[..., None]
 
     def draw(self, shape: tuple[int, ...], generator: np.random.Generator) -> Any:
         return generator.binomial(self.trials, self.probability, shape)

@@ -61,7 +61,7 @@ def choose_layout(surveys: Sequence[Survey], family: Any, correlated: bool) -> L
     scalars: dict[Any, Block] = {}
     for wanted, columns in _requests(family, layout.names, layout.width):
         for chosen, own in _resolved(wanted, columns, surveys, layout):
-            member = _member(chosen, len(own))
+            member = member_for(chosen, len(own))
             if member.support.rank:
                 layout.blocks.append(Block(member, own))
             else:
@@ -149,7 +149,7 @@ def _spell_numbers(cells: Mapping[Any, int]) -> bool:
     return None not in numbers or good > max(_MANY_LABELS / 5, 4 * numbers.count(None))
 
 
-def _member(family: Any, width: int) -> ExponentialFamily:
+def member_for(family: Any, width: int) -> ExponentialFamily:
     """Any member with the family's settings. A vector's length is that of its columns."""
     if family is Multinomial:
         return Multinomial(1, np.full(width, 1 / width), any_total=True)
@@ -157,6 +157,8 @@ def _member(family: Any, width: int) -> ExponentialFamily:
         return Dirichlet(np.ones(width))
     if family is MultivariateGaussian:
         return MultivariateGaussian.standard(width)
+    if family is Categorical:
+        return Categorical(states=range(width))
     member: ExponentialFamily = family._for_data(None) if inspect.isclass(family) else family
     if getattr(member.support, "length", width) != width:
         raise DataError(f"{member.family_name} takes {member.support}, but is given {width} columns")

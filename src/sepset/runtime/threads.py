@@ -4,7 +4,8 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
@@ -12,6 +13,9 @@ from sepset.runtime.errors import DataError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []  # an entry for each caller inside `serial_blas`
 
 
 @functools.cache
@@ -75,6 +79,27 @@ def parallel_sum(function: Callable[[Item], Result], items: Sequence[Item]) -> R
         for result in parallel_map(function, items[start : start + wave]):
             total = result if total is None else total + result
     return total  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """For matrix products on our threads: BLAS would start its own beneath each. The last caller out restores it."""
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if len(_blas_limits) == 1:
+                _blas_limits[0].restore_original_limits()
+            _blas_limits.pop()
+
+
+@functools.cache
+def _blas() -> Any:
+    import threadpoolctl
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def spans(count: int, size: int) -> list[slice]:

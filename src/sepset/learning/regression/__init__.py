@@ -1,0 +1,1 @@
+"""Generalised linear models: the design matrix, the responses, and Newton's method."""

@@ -1,0 +1,99 @@
+"""One pass over a design matrix: the log-likelihood of some coefficients, with its gradient and Hessian.
+
+Coefficients have a row for each output. Their first column is the intercept, at the design's origin.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sepset.learning.regression.responses import Response
+from sepset.runtime.arrays import Floats
+from sepset.runtime.threads import parallel_sum, spans
+
+_CHUNK_CELLS = 2**19  # both products find a chunk in the cache
+_MOST_CHUNK_ROWS = 2**15
+_PROBE_ROWS = 1000
+_FAR = 30  # standard deviations from zero, beyond which sums of squares lose digits that matter
+
+
+@dataclasses.dataclass
+class Point:
+    """`squares` is the sum of the squared slopes: Pearson's, where there is a dispersion."""
+
+    height: float
+    gradient: Floats
+    squares: float
+    grams: Floats | None
+    predictors: list[Floats]
+
+    def __add__(self, other: "Point") -> "Point":
+        grams = None if self.grams is None else self.grams + other.grams  # type: ignore[operator]
+        sums = self.height + other.height, self.gradient + other.gradient, self.squares + other.squares
+        return Point(*sums, grams, self.predictors + other.predictors)
+
+    def distance(self, other: "Point") -> float:
+        """The most that any row's predictor differs by."""
+        return max(abs(ours - theirs).max() for ours, theirs in zip(self.predictors, other.predictors, strict=True))
+
+
+class Design:
+    def __init__(self, rows: Any, y: Floats, weights: Floats | None, offset: Floats | None) -> None:
+        self.rows, self.y, self.weights, self.offset = rows, y, weights, offset
+        self.length, self.width = rows.shape
+        self.weight = float(self.length if weights is None else weights.sum())
+        cells = rows.nnz // self.length + 1 if sparse.issparse(rows) else self.width
+        size = min(max(_CHUNK_CELLS // cells, 2 * self.width), _MOST_CHUNK_ROWS)
+        self._chunks = [(span, rows[span]) for span in spans(self.length, size)]
+
+    def sampled(self, count: int) -> "Design":
+        """Rows at random, as every tenth could follow a pattern in the data. They only guide the search."""
+        picks = np.sort(np.random.default_rng(0).integers(self.length, size=count))
+        return Design(
+            *(None if part is None else part[picks] for part in (self.rows, self.y, self.weights, self.offset))
+        )  # type: ignore[arg-type]
+
+    def evaluate(self, response: Response, coefficients: Floats, curved: bool) -> Point:
+        slopes_of_columns = np.ascontiguousarray(coefficients[:, 1:])
+
+        def of_chunk(chunk: tuple[slice, Any]) -> Point:
+            span, rows = chunk
+            weights = None if self.weights is None else self.weights[span]
+            with np.errstate(all="ignore"):
+                predictors = slopes_of_columns @ rows.T + coefficients[:, :1]
+                if self.offset is not None:
+                    predictors += self.offset[span]
+                heights, slopes, curvatures = response.terms(predictors, self.y[span], curved)
+                pulls = slopes if weights is None else slopes * weights
+                gradient = np.concatenate([pulls.sum(axis=1, keepdims=True), pulls @ rows], axis=1)
+                grams = _grams(rows, curvatures, weights) if curved else None
+                height = heights.sum() if weights is None else heights @ weights
+                return Point(float(height), gradient, float(np.vdot(pulls, slopes)), grams, [predictors])
+
+        return parallel_sum(of_chunk, self._chunks)
+
+
+def centred(rows: Any) -> tuple[Any, Floats]:
+    """The rows about an origin, and that origin. Only columns far from zero are worth a copy."""
+    probe = rows[:: max(rows.shape[0] // _PROBE_ROWS, 1)]
+    if sparse.issparse(rows):
+        return rows, np.zeros(rows.shape[1])
+    with np.errstate(all="ignore"):
+        origin = probe.mean(axis=0)
+        far = (origin**2 > _FAR**2 * np.square(probe - origin).mean(axis=0)).any()
+    return (rows - origin, origin) if far else (rows, np.zeros(rows.shape[1]))
+
+
+def _grams(rows: Any, curvatures: Floats | None, weights: Floats | None) -> Floats:
+    """Σ weight · curvature · (1, x)(1, x)ᵀ for each row of curvatures."""
+    factors = weights if curvatures is None else curvatures if weights is None else curvatures * weights
+    shares = np.ones((1, rows.shape[0])) if factors is None else np.atleast_2d(factors)
+    grams = np.empty((len(shares), rows.shape[1] + 1, rows.shape[1] + 1))
+    grams[:, 0, 0] = shares.sum(axis=1)
+    grams[:, 0, 1:] = grams[:, 1:, 0] = shares @ rows
+    for gram, roots in zip(grams, np.sqrt(np.maximum(shares, 0)), strict=True):
+        scaled = rows if factors is None else rows * roots[:, None]
+        gram[1:, 1:] = (scaled.T @ scaled).toarray() if sparse.issparse(rows) else scaled.T @ scaled
+    return grams
