@@ -142,7 +142,7 @@ class _Linear(Estimator):
             before, dispersion = dispersion, optimum.point.squares / left if left > 1e-6 else math.inf
             if self.prior_variance is None:
                 break
-            if not least < dispersion < math.inf or abs(dispersion / before - 1) < 1e-9:
+            if not least < dispersion < math.inf or abs(dispersion / before - 1) < 1e-7:
                 dispersion = before
                 break
             start = optimum.coefficients

@@ -13,8 +13,9 @@ from sepset.learning.regression.responses import Response
 from sepset.runtime.arrays import Floats
 from sepset.runtime.threads import parallel_sum, spans
 
-_CHUNK_CELLS = 2**19  # both products find a chunk in the cache
+_CHUNK_CELLS = 2**18  # both products find a chunk in the cache
 _MOST_CHUNK_ROWS = 2**15
+_BLOCK_CELLS = 2**16  # a scaled copy stays in the second cache
 _PROBE_ROWS = 1000
 _FAR = 30  # standard deviations from zero, beyond which sums of squares lose digits that matter
 
@@ -47,6 +48,7 @@ class Design:
         cells = rows.nnz // self.length + 1 if sparse.issparse(rows) else self.width
         size = min(max(_CHUNK_CELLS // cells, 2 * self.width), _MOST_CHUNK_ROWS)
         self._chunks = [(span, rows[span]) for span in spans(self.length, size)]
+        self._plain_grams: Floats | None = None
 
     def sampled(self, count: int) -> "Design":
         """Rows at random, as every tenth could follow a pattern in the data. They only guide the search."""
@@ -54,6 +56,15 @@ class Design:
         return Design(
             *(None if part is None else part[picks] for part in (self.rows, self.y, self.weights, self.offset))
         )  # type: ignore[arg-type]
+
+    def plain_grams(self) -> Floats:
+        """With a curvature of 1."""
+        if self._plain_grams is None:
+            weights = self.weights
+            self._plain_grams = parallel_sum(
+                lambda chunk: _grams(chunk[1], None, None if weights is None else weights[chunk[0]]), self._chunks
+            )
+        return self._plain_grams
 
     def evaluate(self, response: Response, coefficients: Floats, curved: bool) -> Point:
         slopes_of_columns = np.ascontiguousarray(coefficients[:, 1:])
@@ -90,10 +101,13 @@ def _grams(rows: Any, curvatures: Floats | None, weights: Floats | None) -> Floa
     """Σ weight · curvature · (1, x)(1, x)ᵀ for each row of curvatures."""
     factors = weights if curvatures is None else curvatures if weights is None else curvatures * weights
     shares = np.ones((1, rows.shape[0])) if factors is None else np.atleast_2d(factors)
-    grams = np.empty((len(shares), rows.shape[1] + 1, rows.shape[1] + 1))
+    grams = np.zeros((len(shares), rows.shape[1] + 1, rows.shape[1] + 1))
     grams[:, 0, 0] = shares.sum(axis=1)
     grams[:, 0, 1:] = grams[:, 1:, 0] = shares @ rows
-    for gram, roots in zip(grams, np.sqrt(np.maximum(shares, 0)), strict=True):
-        scaled = rows if factors is None else rows * roots[:, None]
-        gram[1:, 1:] = (scaled.T @ scaled).toarray() if sparse.issparse(rows) else scaled.T @ scaled
+    roots = np.sqrt(np.maximum(shares, 0))[:, :, None]
+    whole = factors is None or sparse.issparse(rows)
+    for span in spans(rows.shape[0], rows.shape[0] if whole else max(_BLOCK_CELLS // rows.shape[1], rows.shape[1])):
+        for gram, root in zip(grams, roots, strict=True):
+            scaled = rows if factors is None else rows[span] * root[span]
+            gram[1:, 1:] += (scaled.T @ scaled).toarray() if sparse.issparse(rows) else scaled.T @ scaled
     return grams

@@ -11,15 +11,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sepset.learning.regression.design import Design, Point
-from sepset.learning.regression.responses import GammaResponse, GaussianResponse, Response
+from sepset.learning.regression.responses import Response
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError, NoMaximum
 from sepset.runtime.progress import Progress
 
-_SETTLED = 1e-11  # the mean squared change of the predictors, weighted by curvature
+_SETTLED = 1e-10  # the mean squared change of the predictors, weighted by curvature
 _FLAT = 1e-11  # a gain in the log-likelihood, of rows with a mean weight of 1, that is none
 _SINGULAR = 1e-12  # the share of a column's squares that those before it leave unexplained
-_SAMPLE_ROWS = 400  # for each column
+_SAMPLE_ROWS = 600  # for each column
 _SLOW = 0.05  # the ratio of two steps' gains
 _MOST_HALVINGS = 60
 
@@ -77,9 +77,7 @@ class Problem:
 
     def information(self, design: Design, optimum: Optimum) -> Floats:
         """The Gram matrices behind the standard errors: a gamma's are the expected ones, as in R and statsmodels."""
-        if not isinstance(self.response, GammaResponse):
-            return optimum.grams
-        return design.evaluate(GaussianResponse(None), optimum.coefficients, curved=True).grams  # type: ignore[return-value]
+        return design.plain_grams() if self.response.plain_information else optimum.grams
 
     def solve(self, design: Design, start: Floats) -> Optimum:
         count = max(_SAMPLE_ROWS * (design.width + 1), 10_000)
@@ -89,11 +87,12 @@ class Problem:
         share = sample.weight / design.weight
         precision = None if self.precision is None else self.precision * share
         try:
-            guess = dataclasses.replace(self, precision=precision, max_iter=12)._climb(sample, start, None, 1e-3)
+            guess = dataclasses.replace(self, precision=precision, max_iter=12)._climb(sample, start, None, 1e-4)
         except DataError:  # a sample may well lack the rows that make the maximum exist
             return self._climb(design, start, None)
         if guess.converged and math.isfinite((point := self._at(design, guess.coefficients, False)).height):
-            return self._climb(design, guess.coefficients, dataclasses.replace(point, grams=guess.grams / share))
+            point.grams = design.plain_grams() if self.response.plain_information else guess.grams / share
+            return self._climb(design, guess.coefficients, point)
         return self._climb(design, start, None)
 
     def _at(self, design: Design, coefficients: Floats, curved: bool) -> Point:
@@ -104,7 +103,7 @@ class Problem:
         return point
 
     def _climb(self, design: Design, coefficients: Floats, guess: Point | None, settled: float = _SETTLED) -> Optimum:
-        """`guess` is the start's point, with a sample's Gram matrices."""
+        """`guess` is the point at a sample's maximum, with Gram matrices that are near enough to step by."""
         point, thrifty = guess or self._at(design, coefficients, True), guess is not None
         fresh, gain, flat_steps = not thrifty, math.inf, 0
         with Progress("Newton's method", self.max_iter) as progress:
@@ -114,20 +113,24 @@ class Problem:
                 step, before = np.zeros(coefficients.size), gain
                 step[self.free] = hessian.solve(point.gradient.ravel()[self.free])
                 gain, step = float(step @ point.gradient.ravel()), step.reshape(coefficients.shape)
-                if self.response.quadratic and (gain <= 1e-20 * point.squares or steps == 3):  # the rest is rounding
-                    return Optimum(coefficients + step, point, grams, steps, True)
                 enough = settled * grams[:, 0, 0].sum()
+                informed = fresh or self.response.plain_information
+                if self.response.quadratic:
+                    done = gain <= 1e-20 * point.squares or steps == 3  # the rest is rounding
+                else:  # where a sample has a maximum, so have all the rows
+                    done = thrifty and informed and gain <= enough * (1 if fresh else 1e-3)
+                if done:
+                    return Optimum(coefficients + step, point, grams, steps, True)
                 last = fresh and gain <= enough
-                due = gain * min(gain / before or 1.0, 1.0) <= enough or gain > _SLOW * before
-                fresh = not self.response.quadratic and (not thrifty or (due and not last))
+                due = not informed and gain * min(gain / before or 1.0, 1.0) <= enough
+                fresh = not self.response.quadratic and (not thrifty or due or gain > _SLOW * before)
                 previous, (coefficients, point) = point, self._stepped(design, coefficients, step, point, fresh)
-                if last and point.distance(previous) < 300 * math.sqrt(settled):
+                if last and point.distance(previous) < min(300 * math.sqrt(settled), 0.2):
                     return Optimum(coefficients, point, grams if point.grams is None else point.grams, steps, True)
                 # Towards a maximum at infinity, steps go on moving some predictors while they gain nothing.
                 flat_steps = flat_steps + 1 if last and gain < _FLAT * design.weight / design.length else 0
                 if flat_steps == 3:
                     raise self._unbounded()
-                thrifty = thrifty and not last
                 progress.advance(1)
         return Optimum(coefficients, point, grams, self.max_iter, False)
 

@@ -26,6 +26,7 @@ class Response:
 
     outputs = 1
     quadratic = False  # whether one step of Newton's method is exact
+    plain_information = False  # whether the expected curvature is always 1
     dispersed = False  # whether the variance has a factor of its own, to be estimated
     unbounded = "some rows of X separate the values of y on the edge of its support, such as 0, from all others"
 
@@ -95,7 +96,7 @@ class GaussianResponse(Response):
 class GammaResponse(GaussianResponse):
     """η is the logarithm of the mean: the canonical link, its reciprocal, would allow negative means."""
 
-    quadratic = False
+    quadratic, plain_information = False, True
 
     def first_intercepts(self, y: Floats, weights: Floats | None) -> Floats:
         return np.log(super().first_intercepts(y, weights))
