@@ -9,10 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sepset import families as families
     from sepset.estimators.bayesian_regression import BayesianLinearRegression as BayesianLinearRegression
+    from sepset.estimators.factor_analysis import FactorAnalysis as FactorAnalysis
+    from sepset.estimators.factor_analysis import ProbabilisticPCA as ProbabilisticPCA
     from sepset.estimators.glm import GLMClassifier as GLMClassifier
     from sepset.estimators.glm import GLMRegressor as GLMRegressor
+    from sepset.estimators.matrix_factorization import MatrixFactorization as MatrixFactorization
     from sepset.estimators.mixture import Mixture as Mixture
     from sepset.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from sepset.estimators.topics import LatentDirichletAllocation as LatentDirichletAllocation
+    from sepset.estimators.topics import RestrictedBoltzmannMachine as RestrictedBoltzmannMachine
     from sepset.inference.evidence import Likelihood as Likelihood
     from sepset.inference.queries import joint as joint
     from sepset.inference.queries import log_partition as log_partition
@@ -51,9 +56,12 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "estimators.bayesian_regression": ["BayesianLinearRegression"],
+    "estimators.factor_analysis": ["FactorAnalysis", "ProbabilisticPCA"],
     "estimators.glm": ["GLMClassifier", "GLMRegressor"],
+    "estimators.matrix_factorization": ["MatrixFactorization"],
     "estimators.mixture": ["Mixture"],
     "estimators.naive_bayes": ["NaiveBayes"],
+    "estimators.topics": ["LatentDirichletAllocation", "RestrictedBoltzmannMachine"],
     "inference.evidence": ["Likelihood"],
     "inference.queries": ["joint", "log_partition", "log_probability", "marginals", "most_probable", "plan", "top_k"],
     "inference.rows": ["impute", "log_likelihood", "predict"],

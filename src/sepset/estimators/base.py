@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
@@ -108,6 +109,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._finish_fit(state["_names"], state["n_features_in_"])
 
 
+class GaussianPredictions:
+    """For an estimator whose `predict` takes `return_std`."""
+
+    def predict_interval(self: Any, X: Any, level: float = 0.95) -> Floats:
+        """For each row, the bounds between which a new y falls with the probability `level`."""
+        means, deviations = self.predict(X, return_std=True)
+        margins = deviations * special.ndtri((1 + checked_level(level)) / 2)
+        return np.stack([means - margins, means + margins], axis=1)
+
+
 EM_SHAPES: Mapping[str, str | None] = {"trace_": "t", "n_iter_": None, "converged_": None}
 
 
@@ -116,7 +127,7 @@ def check_argument(name: str, value: Any, allowed: Interval | tuple[Any, ...]) -
         number = isinstance(value, Integral if allowed.discrete else Real) and not isinstance(value, bool)
         if not (number and allowed.holds(value)):
             raise DataError(f"{name} takes {allowed}, not {value!r}")
-    elif not (np.isscalar(value) and value in allowed):
+    elif not ((value is None or np.isscalar(value)) and value in allowed):
         raise DataError(f"{name} must be one of {listing(allowed)}, not {value!r}")
 
 

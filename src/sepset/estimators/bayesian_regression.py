@@ -4,11 +4,10 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import RegressorMixin
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import FLAG, Estimator, checked_level, row_weights, target_column
+from sepset.estimators.base import FLAG, Estimator, GaussianPredictions, row_weights, target_column
 from sepset.families import MultivariateGaussian
 from sepset.families.arguments import number_column
 from sepset.families.centred import flat
@@ -21,7 +20,7 @@ _GRID = np.linspace(0, 1, 65)
 _ZOOMS = 6
 
 
-class BayesianLinearRegression(RegressorMixin, Estimator):  # type: ignore[misc]
+class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator):  # type: ignore[misc]
     """The coefficients have one Gaussian prior about 0, and the intercept a flat one. See docs/regression.md."""
 
     _limits: ClassVar = {"fit_intercept": FLAG}
@@ -68,11 +67,6 @@ class BayesianLinearRegression(RegressorMixin, Estimator):  # type: ignore[misc]
         return means, np.sqrt(
             ((rows @ self.covariance_) * rows).sum(axis=1) + self._level_variance + self.noise_variance_
         )
-
-    def predict_interval(self, X: Any, level: float = 0.95) -> Floats:
-        """For each row, the bounds between which a new y falls with the probability `level`."""
-        means, deviations = self.predict(X, return_std=True)
-        return means[:, None] + deviations[:, None] * special.ndtri((1 + checked_level(level)) / 2) * np.array([-1, 1])
 
     @property
     def intercept_(self) -> float:

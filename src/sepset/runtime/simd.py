@@ -129,6 +129,35 @@ def subtract(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def multiply(typing: Any, left: Any, right: Any) -> Any:
+    return _typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fmul(xs, ys))
+
+
+@intrinsic
+def running_sums(typing: Any, vector: Any) -> Any:
+    """Each lane plus all those before it."""
+
+    def emit(_: Any, builder: Any, sums: Any) -> Any:
+        for shift in (2**power for power in range(WIDTH.bit_length() - 1)):
+            picks = ir.Constant(ir.VectorType(_LANE, WIDTH), list(range(WIDTH - shift, 2 * WIDTH - shift)))
+            sums = builder.fadd(sums, builder.shuffle_vector(ir.Constant(_DOUBLES, None), sums, picks))
+        return sums
+
+    return _typed(_VECTOR, (_VECTOR,), emit)
+
+
+@intrinsic
+def count_up_to(typing: Any, vector: Any, limit: Any) -> Any:
+    """How many lanes are at most the limit."""
+
+    def emit(_: Any, builder: Any, lanes: Any, most: Any) -> Any:
+        flags = builder.bitcast(builder.fcmp_ordered("<=", lanes, _repeated(builder, most)), ir.IntType(WIDTH))
+        return builder.ctpop(builder.zext(flags, ir.IntType(64)))
+
+    return _typed(types.int64, (_VECTOR, types.float64), emit)
+
+
+@intrinsic
 def add_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
     """total + left * right"""
 

@@ -1,0 +1,1 @@
+"""Rows as Gaussian noise about a few hidden factors: factor analysis, and the factorisation of ratings."""

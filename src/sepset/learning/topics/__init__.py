@@ -1,0 +1,1 @@
+"""Models of word counts: latent Dirichlet allocation, and a restricted Boltzmann machine."""
