@@ -12,6 +12,7 @@ from sepset.cli.models import convert, info
 from sepset.cli.output import notice, printable
 from sepset.cli.questions import explain, query
 from sepset.cli.tables import predict, sample
+from sepset.cli.topics import topics
 from sepset.runtime.errors import SepsetError
 
 # The library's messages name its parameters. A user's own words stand in quotes.
@@ -42,12 +43,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[query, explain, predict, sample, info, convert],
+    commands=[query, explain, predict, sample, info, convert, topics],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sepset", prog_name="sepset")
 def main() -> None:
-    """Ask questions of Bayesian and Markov networks.
+    """Ask questions of Bayesian and Markov networks, and find the topics of texts.
 
     A MODEL is a .bif, .uai or .json file, which may be gzipped. To try one:
 

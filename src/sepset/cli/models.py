@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import sepset
-from sepset.cli.options import json_option, limit_options, model_argument, read_names
+from sepset.cli.options import json_option, limit_options, load_network, model_argument, read_names
 from sepset.cli.output import notice, print_json, print_table, printable
 
 
@@ -19,7 +19,7 @@ from sepset.cli.output import notice, print_json, print_table, printable
 @limit_options
 def info(model_path: str, observed: tuple[str, ...], as_json: bool, **limits: Any) -> None:
     """A model's variables, and what all its marginals would cost."""
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     plan = sepset.plan(model, read_names(model, observed), **limits)
     links: dict[Any, Any]
     if isinstance(model, sepset.BayesianNetwork):
@@ -46,7 +46,7 @@ def info(model_path: str, observed: tuple[str, ...], as_json: bool, **limits: An
 @json_option
 def convert(model_path: str, output: str, as_json: bool) -> None:
     """Save a model in the format that OUTPUT's ending names: .json, .bif or .uai."""
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     sepset.save(model, output)
     # Reading it back shows what the format could not hold.
     saved = sepset.load(output)

@@ -110,3 +110,9 @@ def _between_commas(variable: "Variable", text: str) -> list[str]:
         else:
             parts.append(piece)
     return [part.strip() for part in parts]
+
+
+def load_network(path: str) -> "sepset.BayesianNetwork | sepset.MarkovNetwork":
+    if not isinstance(model := sepset.load(path), sepset.BayesianNetwork | sepset.MarkovNetwork):
+        raise sepset.ModelError(f"{path} holds a {type(model).__name__}, and this command takes a network")
+    return model

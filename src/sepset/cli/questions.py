@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import sepset
-from sepset.cli.options import evidence_options, json_option, limit_options, model_argument, read_evidence, read_names
+from sepset.cli.options import (
+    evidence_options,
+    json_option,
+    limit_options,
+    load_network,
+    model_argument,
+    read_evidence,
+    read_names,
+)
 from sepset.cli.output import keyed_by_text, notice, print_json, print_table, probability_cells
 from sepset.runtime.errors import TooLarge
 
@@ -42,7 +50,7 @@ def query(
         raise click.UsageError("--joint needs targets")
     if uai and (targets or as_json):
         raise click.UsageError("--uai covers all variables, and goes with neither --target nor --json")
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     evidence, names = read_evidence(model, findings, evidence_file), read_names(model, targets)
     if uai == "PR":
         _print_result("PR", sepset.log_partition(model, evidence, **limits) / math.log(10))
@@ -110,7 +118,7 @@ def explain(
     """The most probable explanations of the evidence."""
     if uai and (top > 1 or as_json):
         raise click.UsageError("--uai holds one explanation, and goes with neither --top nor --json")
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     evidence, names = read_evidence(model, findings, evidence_file), read_names(model, over)
     names += [] if query_file is None else sepset.load_query(query_file)
     marginal = bool(over) or query_file is not None

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 import sepset
-from sepset.cli.options import evidence_options, json_option, limit_options, model_argument, read_evidence, read_names
+from sepset.cli.options import (
+    evidence_options,
+    json_option,
+    limit_options,
+    load_network,
+    model_argument,
+    read_evidence,
+    read_names,
+)
 from sepset.cli.output import keyed_by_text, notice, print_table
 from sepset.runtime.errors import DataError, listing
 from sepset.runtime.progress import Progress
@@ -50,7 +58,7 @@ def predict(
     from sepset.runtime.files import naming
 
     _check_output(output, model_path, rows_path)
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     names = read_names(model, targets)
     frame, notices = read_table(rows_path, model.index)
     headers = [name.strip() for name in frame.columns]
@@ -86,7 +94,7 @@ def sample(
 ) -> None:
     """Independent rows from the model, given any evidence."""
     _check_output(output, model_path)
-    model = sepset.load(model_path)
+    model = load_network(model_path)
     _deliver(sepset.sample(model, rows, read_evidence(model, findings, evidence_file), **options), output, as_json)
 
 

@@ -19,6 +19,7 @@ from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats
 from sepset.runtime.errors import DataError, listing
 from sepset.runtime.memory import require_memory
+from sepset.runtime.sparse import dense, is_sparse
 
 _ABSENT = -1
 
@@ -113,7 +114,7 @@ class Columns:
             return table.T
         places = [] if whole else [self._order[column] for column in columns]
         matrix = (self.matrix if whole else self.matrix[:, places]).astype(np.float64, copy=False)
-        if sparse.issparse(matrix):
+        if is_sparse(matrix):
             if keep_sparse and _ABSENT not in places and not np.isnan(matrix.data).any():
                 return matrix
             require_memory(8 * math.prod(matrix.shape), "holding the sparse matrix with its zeros")
@@ -124,7 +125,7 @@ class Columns:
 
     def refuse_non_finite(self, numbers: Any, missing_allowed: bool = False) -> None:
         """Name the first of these numbers, which are the table's, that is infinite or missing."""
-        entries = numbers.tocoo() if sparse.issparse(numbers) else None
+        entries = numbers.tocoo() if is_sparse(numbers) else None
         values = numbers if entries is None else entries.data
         if (faulty := np.isinf(values) if missing_allowed else ~np.isfinite(values)).any():
             at = tuple(np.argwhere(faulty)[0].tolist())
@@ -138,7 +139,7 @@ class Columns:
             return Cells(np.full(self.length, -1), [])
         if self.frame is None:
             values = self.matrix[:, [self._order[column]]]
-            return PandasFrame(pd.DataFrame(values.toarray() if sparse.issparse(values) else values)).cells(0)
+            return PandasFrame(pd.DataFrame(dense(values))).cells(0)
         try:
             return self.frame.cells(self._order[column])
         except (TypeError, NotImplementedError):
@@ -202,12 +203,12 @@ def _as_matrix(X: Any, least_rows: int) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.shape[0] >= least_rows and X.shape[1]:
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64 if X.dtype.kind in "fiub" else object).filled(math.nan)
+        X = np.ma.filled(X.astype(np.float64 if X.dtype.kind in "fiub" else object), math.nan)
     try:
         matrix = check_array(X, "csr", dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
     except (TypeError, ValueError) as error:
         raise DataError(str(error)) from None
-    if not sparse.issparse(matrix):  # in a list, NumPy would spell the numbers that stand beside text
+    if not is_sparse(matrix):  # in a list, NumPy would spell the numbers that stand beside text
         return np.array(X, object) if matrix.dtype.kind == "U" and isinstance(X, list) else matrix
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

@@ -27,7 +27,7 @@ def states_of(counts: Mapping[Any, int], column: str) -> list[Label]:
                 raise DataError(f"{column}: {error}") from None
             labels[label] = labels.get(label, 0) + count
     if all(isinstance(label, float) and label.is_integer() for label in labels):  # an empty cell made them floats
-        return sorted(int(label) for label in labels)  # type: ignore[arg-type]
+        return sorted_labels(int(label) for label in labels)  # type: ignore[arg-type]
     spellings: dict[Label, list[Any]] = {}
     for label in sorted_labels(labels):
         spellings.setdefault(label.casefold() if isinstance(label, str) else label, []).append(label)

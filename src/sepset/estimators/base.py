@@ -59,7 +59,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _start_fit(self) -> None:
         """A fit that fails leaves no mixture of old and new behind: the estimator is then not fitted."""
-        vars(self).pop("_names", None)
+        self.__dict__.pop("_names", None)
         self._check_parameters()
 
     def _finish_fit(self, names: list[Label] | None, width: int) -> None:
@@ -90,15 +90,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _state(self) -> dict[str, Any]:
         self._check_fitted()
-        return {name: getattr(self, name) for name in ("_names", "n_features_in_", *self._shapes)}
+        return {name.strip("_"): getattr(self, name) for name in ("_names", "n_features_in_", *self._shapes)}
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         self._check_parameters()
-        lengths = {"d": state["n_features_in_"]}
-        if state["_names"] is not None and len(LabelIndex(state["_names"], "the columns").labels) != lengths["d"]:
+        lengths = {"d": state["n_features_in"]}
+        if state["names"] is not None and len(LabelIndex(state["names"], "the columns").labels) != lengths["d"]:
             raise ModelError("there must be a name for each column")
         for name, axes in self._shapes.items():
-            value = state[name]
+            value = state[name.strip("_")]
             if axes is not None:
                 value = np.array(value, np.float64, order="C")
                 if value.ndim != len(axes) or value.shape != tuple(map(lengths.setdefault, axes, value.shape)):
@@ -106,7 +106,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 if np.isnan(value).any():
                     raise ModelError(f"{name} holds NaN")
             setattr(self, name, value if axes != "" else float(value))
-        self._finish_fit(state["_names"], state["n_features_in_"])
+        self._finish_fit(state["names"], state["n_features_in"])
 
 
 class GaussianPredictions:

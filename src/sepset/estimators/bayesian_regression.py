@@ -41,7 +41,7 @@ class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator): 
         table.refuse_non_finite(rows := table.numbers())
         moments: Any = family.statistics(np.column_stack([rows, values]), weights)
         total = float(moments.weight)
-        count = max(total, table.length if weights is None else np.count_nonzero(weights)) - self.fit_intercept
+        count = max(total, table.length if weights is None else int(np.count_nonzero(weights))) - self.fit_intercept
         centre = moments.centre * self.fit_intercept
         if count <= 0 or flat(centre[-1], (moments.centre - centre)[-1] ** 2 + moments.spread[-1, -1]):
             raise NoMaximum("no maximum exists: y has only one value, so the noise would have no variance")

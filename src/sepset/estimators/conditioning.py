@@ -21,7 +21,8 @@ def moments(
     """Each column's mean and variance where it is missing: a row of them, or for labels a row for each state."""
 
     def of_chunk(chunk: Chunk) -> dict[int, Floats]:
-        shares, found = shares_of(chunk), {}
+        shares = shares_of(chunk)
+        found: dict[int, Floats] = {}
         for block, observations, members in zip(part.blocks, chunk.observations, components.members, strict=True):
             wanted = [(at, column) for at, column in enumerate(block.columns) if column in chosen]
             if isinstance(members, Categorical):
@@ -81,9 +82,11 @@ def given(
             mean = observations.conditional_moments(members)[0][:, 0, kept]
             members = MultivariateGaussian(mean, covariance[:, inner[:, None], inner])
         elif len(kept) < len(block.columns):
-            names = listing(map(layout.name, block.columns))
-            raise DataError(f"give all of the columns {names} or none; `regress` takes part of a vector")
-        blocks.append(Block(members[(0,) * len(members.batch_shape)], [places[block.columns[at]] for at in kept]))
+            own = listing(map(layout.name, block.columns))
+            raise DataError(f"give all of the columns {own} or none; `regress` takes part of a vector")
+        blocks.append(
+            Block(members[(0,) * len(members.batch_shape)], [places[block.columns[at]] for at in kept.tolist()])
+        )
         batches.append(members)
     if not blocks:
         raise DataError("the evidence leaves no column; predict_proba and score_samples take whole rows")

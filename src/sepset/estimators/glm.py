@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special, stats
+from scipy import special, stats
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
@@ -32,6 +32,7 @@ from sepset.learning.regression.responses import ClassResponse, Response, respon
 from sepset.runtime.arrays import MISSING, Floats
 from sepset.runtime.errors import DataError, ModelError, NoMaximum
 from sepset.runtime.memory import require_memory
+from sepset.runtime.sparse import dense
 from sepset.runtime.threads import serial_blas, spans
 
 _POSTERIOR_DRAWS = 512
@@ -65,7 +66,12 @@ class _Linear(Estimator):
             pd.Index(names) if len(self._coefficients) == 1 else pd.MultiIndex.from_product([self.classes_[1:], names])
         )
         margin = self._quantile(level) * errors
-        table = {"estimate": estimates, "std": errors, "lower": estimates - margin, "upper": estimates + margin}
+        table: dict[str, Any] = {
+            "estimate": estimates,
+            "std": errors,
+            "lower": estimates - margin,
+            "upper": estimates + margin,
+        }
         if self.prior_variance is None:
             with np.errstate(all="ignore"):
                 table["p"] = 2 * special.stdtr(self._degrees, -abs(estimates / errors))
@@ -93,15 +99,14 @@ class _Linear(Estimator):
         numbers, weights = table.numbers(keep_sparse=True), row_weights(sample_weight, table.length)
         offset = None if offset is None else number_column(offset, table.length, "offset", Interval())
         rows, origin = centred(numbers) if self.fit_intercept else (numbers, np.zeros(table.width))
-        if weights is not None and not weights.all():  # whatever a row of no weight holds must not matter
+        design = Design(rows, y, weights, offset)
+        if weights is not None and not weights.all():  # a row of no weight must not move, or overflow, anything
             table.refuse_non_finite(numbers)
-            rows, y, weights, offset = (
-                None if part is None else part[weights > 0] for part in (rows, y, weights, offset)
-            )
+            design = design.only(weights > 0)
         start, free = np.zeros(shape), np.arange(math.prod(shape)).reshape(shape)[:, not self.fit_intercept :].ravel()
         if self.fit_intercept:
             start[:, 0] = response.first_intercepts(y, weights) - (0.0 if offset is None else offset.mean())
-        design, problem = Design(rows, y, weights, offset), Problem(response, free, None, self.max_iter)
+        problem = Problem(response, free, None, self.max_iter)
         try:
             with serial_blas() if rows.size > 2**16 else contextlib.nullcontext():
                 self._estimate(design, problem, start)
@@ -162,7 +167,7 @@ class _Linear(Estimator):
 
     def _predictor_covariances(self, rows: Any) -> Floats:
         """By row and two outputs."""
-        rows = np.insert(rows.toarray() if sparse.issparse(rows) else rows, 0, 1.0, axis=1)
+        rows = np.insert(dense(rows), 0, 1.0, axis=1)
         return np.einsum("nabq,nq->nab", np.tensordot(rows, self._covariance, (1, 1)), rows)
 
     def _restore(self, state: Mapping[str, Any]) -> None:
@@ -275,7 +280,8 @@ class GLMClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return ClassResponse(len(self.classes_)).shares(predictors)[0].T
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return special.log_softmax(np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0).T, axis=1)
+        odds: Floats = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
+        return special.log_softmax(odds.T, axis=1)
 
     def predictive_proba(self, X: Any) -> Floats:
         """Averaged over the Laplace posterior, so that rows far from the data get less extreme probabilities."""

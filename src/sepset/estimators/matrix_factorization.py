@@ -21,6 +21,7 @@ from sepset.model.labels import Label, LabelIndex, checked_label, sorted_labels
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import DataError, ModelError
 from sepset.runtime.memory import require_memory
+from sepset.runtime.sparse import is_sparse
 from sepset.runtime.threads import parallel_map, serial_blas, spans
 
 
@@ -63,7 +64,7 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
     def fit(self, X: Any, y: Any = None) -> Self:
         """Without y, X is a sparse matrix of users by items, whose stored entries are the ratings."""
         self._start_fit()
-        if y is None and sparse.issparse(X):
+        if y is None and is_sparse(X):
             entries = sparse.coo_array(X)
             X, y = np.column_stack([entries.row, entries.col]), entries.data
         table = Columns(X, least_rows=2)
@@ -71,7 +72,7 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
         self._pair = self._find_pair(table)
         self.users_, self.items_ = (sorted_labels(map(_label, _ids(table, at).in_use())) for at in self._pair)
         for name in ("_user_index", "_item_index"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         shape, size = (len(self.users_), len(self.items_)), int(self.n_components)
         require_memory(32 * sum(shape) * (size + 2) ** 2, f"{size} factors for {sum(shape):,} users and items")
         overall = Gaussian.fit(values)
@@ -164,7 +165,7 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
 
 
 def _ids(table: Columns, column: int) -> Any:
-    if sparse.issparse(table.matrix):
+    if is_sparse(table.matrix):
         raise DataError("a sparse X is a matrix of ratings, for `fit` alone and without y")
     cells = table.cells(column)
     blank = [at for at, label in enumerate(cells.values) if label in ("", math.inf, -math.inf)]

@@ -79,7 +79,8 @@ class Mixed(Estimator):
         self._finish_fit(layout.names, layout.width)
 
     def _warn_of_held(self, layout: Layout, components: Components) -> None:
-        held, columns = set(), []
+        held: set[int] = set()
+        columns: list[int] = []
         for block, flags in zip(layout.blocks, components.held, strict=True):
             if flags is not None and not block.family.support.discrete:
                 held.update(np.nonzero(flags)[0].tolist())

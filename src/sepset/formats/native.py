@@ -31,13 +31,18 @@ def write(model: BayesianNetwork | MarkovNetwork) -> Iterator[str]:
     else:
         kind = "MarkovNetwork"
         lists["factors"] = ({"scope": f.variables, "values": f.values.ravel().tolist()} for f in model.factors)
-    yield json.dumps({"format": "sepset", "version": VERSION, "kind": kind, "name": model.name})[:-1]
+    yield opening(kind, name=model.name)
     for key, entries in lists.items():
         yield f',\n"{key}": ['
         for number, entry in enumerate(entries):
             yield f"{',' if number else ''}\n  {json.dumps(entry, allow_nan=False)}"
         yield "\n]"
     yield "}\n"
+
+
+def opening(kind: str, **fields: object) -> str:
+    """A file's first line, which leaves its object open."""
+    return json.dumps({"format": "sepset", "version": VERSION, "kind": kind, **fields})[:-1]
 
 
 def parse_json(text: str, error: type[SepsetError]) -> Any:
@@ -57,7 +62,7 @@ def parse_json(text: str, error: type[SepsetError]) -> Any:
         raise error("this JSON is nested too deeply, or holds too long a number") from None
 
 
-def read(text: str) -> BayesianNetwork | MarkovNetwork:
+def read_document(text: str) -> _Entry:
     document = parse_json(text, ModelError)
     if not isinstance(document, dict) or document.get("format") != "sepset":
         raise ModelError('this JSON is no sepset model: it lacks "format": "sepset"')
@@ -66,6 +71,12 @@ def read(text: str) -> BayesianNetwork | MarkovNetwork:
             f"the file has format version {document.get('version')!r}, and this sepset reads {VERSION}; "
             "a later version needs a later sepset"
         )
+    return document
+
+
+def network_in(document: _Entry) -> BayesianNetwork | MarkovNetwork:
+    if document.get("kind") not in ("BayesianNetwork", "MarkovNetwork"):
+        raise ModelError(f"this sepset knows no model of the kind {document.get('kind')!r}")
     declared = _entries(document, "variables", _variable)
     variables = {variable.name: variable for variable in declared}
     if len(variables) < len(declared):
@@ -73,8 +84,6 @@ def read(text: str) -> BayesianNetwork | MarkovNetwork:
     name = document.get("name", "")
     if document.get("kind") == "MarkovNetwork":
         return MarkovNetwork(_entries(document, "factors", lambda entry: _factor(entry, variables)), declared, name)
-    if document.get("kind") != "BayesianNetwork":
-        raise ModelError(f"this sepset knows no model of the kind {document.get('kind')!r}")
     network = BayesianNetwork(_entries(document, "nodes", lambda entry: _node(entry, variables)), name)
     if len(network.nodes) < len(variables):
         raise ModelError(f"{next(v for v in variables if v not in network.index.exact)!r} has no node")

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sepset.data.cells import numbers_of
 from sepset.data.columns import Columns
@@ -26,6 +25,7 @@ from sepset.learning.layout import Block, Layout
 from sepset.model.labels import Label, LabelIndex
 from sepset.model.variable import Variable
 from sepset.runtime.errors import DataError, listing
+from sepset.runtime.sparse import is_sparse
 
 _AUTO = "auto"
 _MANY_LABELS = 50
@@ -46,11 +46,12 @@ class Survey:
 
 
 def survey_of(table: Columns, family: Any) -> Survey:
-    labels, numeric = {}, table.frame is None and table.is_numeric(0)
+    labels: dict[int, collections.Counter[Any]] = {}
+    numeric = table.frame is None and table.is_numeric(0)
     for wanted, columns in _requests(family, table.names, table.width):
         if _is(wanted, Categorical) or (wanted is _AUTO and not numeric):
             labels |= {at: table.label_counts(at) for at in columns if wanted is not _AUTO or not table.is_numeric(at)}
-    if sparse.issparse(table.matrix) and not takes_sparse_rows(family):
+    if is_sparse(table.matrix) and not takes_sparse_rows(family):
         raise DataError("a sparse X needs one family of counts, such as family='multinomial'; or else X.toarray()")
     return Survey(table.length, table.width, table.names, labels, set(filter(table.is_categorical, labels)))
 
@@ -159,7 +160,7 @@ def member_for(family: Any, width: int) -> ExponentialFamily:
         return MultivariateGaussian.standard(width)
     if family is Categorical:
         return Categorical(states=range(width))
-    member: ExponentialFamily = family._for_data(None) if inspect.isclass(family) else family
+    member: ExponentialFamily = family if isinstance(family, ExponentialFamily) else family._for_data(None)
     if getattr(member.support, "length", width) != width:
         raise DataError(f"{member.family_name} takes {member.support}, but is given {width} columns")
     return member

@@ -16,6 +16,7 @@ from sepset.learning.partitions import Partitions
 from sepset.runtime.arrays import MISSING, Floats, Ints
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.elementary import exp, log
+from sepset.runtime.sparse import dense, is_sparse
 from sepset.runtime.threads import parallel_map, parallel_sum, spans
 
 Result = TypeVar("Result")
@@ -120,9 +121,9 @@ class Part:
         return parallel_map(lambda span: function(Chunk(self, span)), self._spans())
 
     def _spans(self) -> list[slice]:
-        cells = sum(rows.nnz // 8 if sparse.issparse(rows) else rows.size for rows, _ in self.encoded)
+        cells = sum(rows.nnz // 8 if is_sparse(rows) else rows.size for rows, _ in self.encoded)
         size = _CHUNK_CELLS // (self.component_count + cells // max(self.length, 1) + 1)
-        if any(sparse.issparse(rows) for rows, _ in self.encoded):  # each chunk's statistics are as wide as the matrix
+        if any(is_sparse(rows) for rows, _ in self.encoded):  # each chunk's statistics are as wide as the matrix
             size = max(size, min(self.length // 8, 2**22 // self.component_count))
         return spans(self.length, max(size, _LEAST_ROWS))
 
@@ -167,9 +168,9 @@ class Rows:
 
 
 def _stacked(pieces: list[Any]) -> Any:
-    if all(map(sparse.issparse, pieces)):
+    if all(map(is_sparse, pieces)):
         return sparse.vstack(pieces, "csr")
-    return np.concatenate([piece.toarray() if sparse.issparse(piece) else piece for piece in pieces])
+    return np.concatenate([dense(piece) for piece in pieces])
 
 
 @vector_kernel

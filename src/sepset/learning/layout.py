@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sepset.data.columns import Columns
 from sepset.data.frames import OnFault
@@ -14,6 +13,7 @@ from sepset.families.categorical import Categorical
 from sepset.model.labels import Label
 from sepset.model.variable import Variable
 from sepset.runtime.errors import DataError, listing
+from sepset.runtime.sparse import is_sparse
 
 
 @dataclasses.dataclass
@@ -47,7 +47,7 @@ class Layout:
             return set()
         return set(range(self.width)).difference(self.columns)
 
-    def name(self, column: int) -> Label:
+    def name(self, column: int) -> Any:
         return column if self.names is None else self.names[column]
 
     def without(self, columns: Collection[int]) -> "Layout":
@@ -84,7 +84,7 @@ class Layout:
             return rows, not np.isnan(rows).any()
         rows = table.numbers(block.columns, family.takes_sparse_rows and getattr(family.support, "total", None) is None)
         cells = getattr(family.support, "cells", family.support)
-        if sparse.issparse(rows):
+        if is_sparse(rows):
             if not cells.survey(rows.data)[0]:
                 return rows, True
             entry = cells.outside(rows.data).argmax()

@@ -55,7 +55,8 @@ class Variational(Maximiser):
         result = Components(log_weights, [], [], evidence - math.lgamma(counts.sum() + 1) - counts @ log_weights)
         result.offsets = []
         for at, held in enumerate(_only(before, alive).held):
-            statistics, prior = sums.statistics[at][alive], self._priors[at]
+            statistics: Any = sums.statistics[at][alive]
+            prior = self._priors[at]
             if prior is None:
                 members, held, _ = self.guards[at].estimate(statistics, held)
                 rows, half = statistics.weight + 1, members.free_parameters / 2

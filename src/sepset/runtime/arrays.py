@@ -17,5 +17,5 @@ MISSING = -1  # the code of a cell that is not observed
 def constant(values: Any) -> Floats:
     """Contiguous doubles that cannot be written to. Numba would compile a kernel twice, for both kinds."""
     view = np.asarray(values, np.float64, "C").view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

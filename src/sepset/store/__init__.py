@@ -1,36 +1,51 @@
 """Models to and from files. The name's ending picks the format, from a fixed table."""
 
 import importlib
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sepset.model.networks import BayesianNetwork, MarkovNetwork, checked_network
+from sepset.model.networks import checked_network
 from sepset.runtime.errors import DataError, ModelError, listing
 from sepset.runtime.files import FilePath, extension, naming, read_text, replacing
+from sepset.store import estimators
 
 _FORMATS = {".bif": "sepset.formats.bif", ".json": "sepset.formats.native", ".uai": "sepset.formats.uai"}
 _EXAMPLES = Path(__file__).with_name("examples")
 _EXAMPLE_PREFIX = "example:"
 
 
-def load(path: FilePath) -> BayesianNetwork | MarkovNetwork:
-    """The model in a .bif, .uai or .json file, which may be gzipped. "example:commute" ships with sepset."""
+def load(path: FilePath, families: Iterable[type] = ()) -> Any:
+    """The model in a .bif, .uai or .json file, which may be gzipped. "example:commute" ships with sepset.
+
+    A file never names code to run, so an estimator with families of your own needs their classes in `families`.
+    """
     if isinstance(path, str) and path.startswith(_EXAMPLE_PREFIX):
         examples = {_EXAMPLE_PREFIX + file.stem: file for file in sorted(_EXAMPLES.iterdir())}
         if path not in examples:
             raise ModelError(f"there is no {path!r}; the examples are {listing(examples)}")
         path = examples[path]
-    read = _format_of(path).read
+    module = _format_of(path)
     text = read_text(path, ModelError)
     with naming(path):
-        return checked_network(read(text))
+        if extension(path) != ".json":
+            return module.read(text)
+        document = module.read_document(text)
+        if str(document.get("kind")) in estimators.KINDS:
+            return estimators.restored(document, families)
+        return module.network_in(document)
 
 
-def save(model: BayesianNetwork | MarkovNetwork, path: FilePath) -> None:
-    """Write the model, whole or not at all. Only .json keeps everything: see docs/formats.md."""
-    model = checked_network(model)
+def save(model: Any, path: FilePath) -> None:
+    """Write a network or a fitted estimator, whole or not at all. Only .json keeps everything: see docs/formats.md."""
     write = _format_of(path).write
+    if not estimators.is_estimator(model):
+        model = checked_network(model)
+    elif extension(path) == ".json":
+        write = estimators.write
+    else:
+        raise ModelError(f"{path}: only a .json file can hold a {type(model).__name__}")
     with replacing(path) as file:
         file.writelines(write(model))
 

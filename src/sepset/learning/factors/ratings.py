@@ -35,11 +35,8 @@ class Side:
 
     def mapped(self, matrix: Floats) -> "Side":
         """With the factors changed by a matrix, and the prior that then suits them best."""
-        full = linalg.block_diag(1.0, matrix)
-        covariances = (
-            (self.covariances.reshape(-1, len(full)) @ full.T).reshape(self.covariances.shape).mT.reshape(-1, len(full))
-            @ full.T
-        ).reshape(self.covariances.shape)
+        full = linalg.block_diag(np.ones((1, 1)), matrix)
+        covariances = np.einsum("ai,nij,bj->nab", full, self.covariances, full, optimize=True, order="C")
         log_determinant = self.log_determinant + 2 * len(self.means) * np.linalg.slogdet(matrix).logabsdet
         side = Side(self.means @ full.T, covariances, self.prior, log_determinant)
         side.prior = np.maximum(side.second_moment.diagonal(), _LEAST_VARIANCE)

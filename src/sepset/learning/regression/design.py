@@ -7,10 +7,10 @@ import dataclasses
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from sepset.learning.regression.responses import Response
 from sepset.runtime.arrays import Floats
+from sepset.runtime.sparse import dense, is_sparse
 from sepset.runtime.threads import parallel_sum, spans
 
 _CHUNK_CELLS = 2**18  # both products find a chunk in the cache
@@ -45,17 +45,18 @@ class Design:
         self.rows, self.y, self.weights, self.offset = rows, y, weights, offset
         self.length, self.width = rows.shape
         self.weight = float(self.length if weights is None else weights.sum())
-        cells = rows.nnz // self.length + 1 if sparse.issparse(rows) else self.width
+        cells = rows.nnz // self.length + 1 if is_sparse(rows) else self.width
         size = min(max(_CHUNK_CELLS // cells, 2 * self.width), _MOST_CHUNK_ROWS)
         self._chunks = [(span, rows[span]) for span in spans(self.length, size)]
         self._plain_grams: Floats | None = None
 
     def sampled(self, count: int) -> "Design":
         """Rows at random, as every tenth could follow a pattern in the data. They only guide the search."""
-        picks = np.sort(np.random.default_rng(0).integers(self.length, size=count))
-        return Design(
-            *(None if part is None else part[picks] for part in (self.rows, self.y, self.weights, self.offset))
-        )  # type: ignore[arg-type]
+        return self.only(np.sort(np.random.default_rng(0).integers(self.length, size=count)))
+
+    def only(self, picks: Any) -> "Design":
+        weights, offset = (None if part is None else part[picks] for part in (self.weights, self.offset))
+        return Design(self.rows[picks], self.y[picks], weights, offset)
 
     def plain_grams(self) -> Floats:
         """With a curvature of 1."""
@@ -89,7 +90,7 @@ class Design:
 def centred(rows: Any) -> tuple[Any, Floats]:
     """The rows about an origin, and that origin. Only columns far from zero are worth a copy."""
     probe = rows[:: max(rows.shape[0] // _PROBE_ROWS, 1)]
-    if sparse.issparse(rows):
+    if is_sparse(rows):
         return rows, np.zeros(rows.shape[1])
     with np.errstate(all="ignore"):
         origin = probe.mean(axis=0)
@@ -105,9 +106,9 @@ def _grams(rows: Any, curvatures: Floats | None, weights: Floats | None) -> Floa
     grams[:, 0, 0] = shares.sum(axis=1)
     grams[:, 0, 1:] = grams[:, 1:, 0] = shares @ rows
     roots = np.sqrt(np.maximum(shares, 0))[:, :, None]
-    whole = factors is None or sparse.issparse(rows)
+    whole = factors is None or is_sparse(rows)
     for span in spans(rows.shape[0], rows.shape[0] if whole else max(_BLOCK_CELLS // rows.shape[1], rows.shape[1])):
         for gram, root in zip(grams, roots, strict=True):
             scaled = rows if factors is None else rows[span] * root[span]
-            gram[1:, 1:] += (scaled.T @ scaled).toarray() if sparse.issparse(rows) else scaled.T @ scaled
+            gram[1:, 1:] += dense(scaled.T @ scaled)
     return grams

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 
 from sepset.learning.regression.design import Design, Point
 from sepset.learning.regression.responses import Response
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import DataError, NoMaximum
 from sepset.runtime.progress import Progress
 
@@ -38,15 +38,15 @@ class Factored:
 
     def __init__(self, matrix: Floats) -> None:
         self._scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
-        self._factor, failed = lapack.dpotrf(matrix * self._scale * self._scale[:, None], lower=True)  # type: ignore[attr-defined]
+        self._factor, failed = lapack.dpotrf(matrix * self._scale * self._scale[:, None], lower=True)
         sound = self._factor.diagonal()[: failed - 1 if failed else None] ** 2 > _SINGULAR
         self.dependent = failed - 1 if sound.all() else int(sound.argmin())
 
     def solve(self, vector: Floats) -> Floats:
-        return self._scale * lapack.dpotrs(self._factor, self._scale * vector, lower=True)[0]  # type: ignore[attr-defined]
+        return self._scale * lapack.dpotrs(self._factor, self._scale * vector, lower=True)[0]
 
     def inverse(self) -> Floats:
-        lower = lapack.dpotri(self._factor, lower=True)[0] * self._scale * self._scale[:, None]  # type: ignore[attr-defined]
+        lower = lapack.dpotri(self._factor, lower=True)[0] * self._scale * self._scale[:, None]
         return lower + np.tril(lower, -1).T
 
 
@@ -66,7 +66,7 @@ class Problem:
     """`precision` is the prior's, over the flattened coefficients, and `free` picks those that are fitted."""
 
     response: Response
-    free: Floats
+    free: Ints
     precision: Floats | None
     max_iter: int
 
@@ -110,7 +110,8 @@ class Problem:
             for steps in range(1, self.max_iter + 1):
                 if point.grams is not None:
                     grams, hessian = point.grams, self._checked(point, first=steps == 1)
-                step, before = np.zeros(coefficients.size), gain
+                step: Floats = np.zeros(coefficients.size)
+                before = gain
                 step[self.free] = hessian.solve(point.gradient.ravel()[self.free])
                 gain, step = float(step @ point.gradient.ravel()), step.reshape(coefficients.shape)
                 enough = settled * grams[:, 0, 0].sum()

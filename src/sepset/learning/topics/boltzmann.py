@@ -46,14 +46,14 @@ class Machine:
 def train(
     counts: Any, size: int, epochs: int, rate: float, generator: np.random.Generator
 ) -> tuple[Machine, list[float]]:
-    """Contrastive divergence, by Adam in single precision. The trace is each epoch's log-probability of a rebuilt word."""
+    """Contrastive divergence, by Adam in single precision. The trace is each epoch's fit of rebuilt words."""
     documents, words = counts.shape
     frequencies = counts.sum(axis=0) + 1
     # One array, so that one update serves all: the last row and column are the biases.
     joined = np.zeros((words + 1, size + 1), np.float32)
     joined[:-1, :-1] = 0.01 * generator.standard_normal((words, size))
     joined[:-1, -1] = np.log(frequencies / frequencies.sum())
-    machine, counts = Machine(joined[:-1, :-1], joined[:-1, -1], joined[-1, :-1]), counts.astype(np.float32)  # type: ignore[arg-type]
+    machine, counts = Machine(joined[:-1, :-1], joined[:-1, -1], joined[-1, :-1]), counts.astype(np.float32)
     batches = spans(documents, min(_BATCH, -(-documents // _LEAST_UPDATES)))
     drift, spread, updates, trace = np.zeros_like(joined), np.zeros_like(joined), 0, []
     with Progress("Contrastive divergence", epochs * len(batches)) as progress:
@@ -79,7 +79,7 @@ def _damping(span: slice) -> float:
 def _contrast(machine: Machine, counts: Any, generator: np.random.Generator) -> tuple[Any, float]:
     """The data's statistics less those of documents rebuilt from their topics; and the rebuilding's log-likelihood."""
     lengths, chances = counts.sum(axis=1), special.expit(machine.inputs(counts))
-    logits = machine.word_logits((generator.random(chances.shape) < chances).astype(np.float32))  # type: ignore[arg-type]
+    logits = machine.word_logits((generator.random(chances.shape) < chances).astype(np.float32))
     logits -= logits.max(axis=1, keepdims=True)
     bounds = np.exp(logits).cumsum(axis=1)
     entries = counts.tocoo()

@@ -6,6 +6,7 @@ sampled at once. Only the topics' totals are common to all; each block works on 
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,27 @@ from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import lean_kernel
 from sepset.runtime.progress import Progress
 from sepset.runtime.random import stream_keys, uniform
-from sepset.runtime.simd import WIDTH, add_product, cell, count_up_to, load, multiply, repeat, running_sums, store
+from sepset.runtime.simd import (
+    WIDTH,
+    add_product,
+    cell,
+    count_up_to,
+    load,
+    multiply,
+    repeat,
+    running_sums,
+    store,
+    subtract,
+)
 from sepset.runtime.threads import parallel_map
 
 _GROUP_TOKENS = 100_000
 _MOST_GROUPS = 64
+_STRANDS = 8
 _WINDOW = 256  # tokens, at most, between two readings of the totals
 _REVIEW = 5  # sweeps between two updates of the priors
-_FIRST_PRIORS = 0.1, 0.1
+_FIRST_PRIORS = 0.3, 0.1  # larger than is usually learned, so that words move freely at first
+_WARM_SWEEPS = 80
 _LIMITS = 1e-4, 1e3  # of a learned prior
 
 
@@ -52,12 +66,16 @@ class Sampler:
         self._documents = documents[entries.row[order]].repeat(repeats[order])
         self._words = self._places[entries.col[order]].repeat(repeats[order])
         self._starts = np.append(0, np.bincount(blocks, repeats, groups**2).cumsum()).astype(np.int64)
+        for start, stop in itertools.pairwise(self._starts):  # neighbours with one word would wait for each other
+            for cells in (self._documents, self._words):
+                strands = cells[start : stop - (stop - start) % _STRANDS]
+                strands[:] = strands.reshape(_STRANDS, -1).T.ravel()
         self._topics = generator.integers(size, size=self._tokens, dtype=np.int32)
         wide = -(-size // WIDTH) * WIDTH
         self._by_document, self._by_word = (
-            np.bincount(rows.astype(np.int64) * wide + self._topics, minlength=length * wide)
-            .reshape(-1, wide)
-            .astype(np.float64)
+            _aligned(
+                np.bincount(rows.astype(np.int64) * wide + self._topics, minlength=length * wide).reshape(-1, wide)
+            )
             for rows, length in zip((self._documents, self._words), counts.shape, strict=True)
         )
         self._totals = self._by_word.sum(axis=0)[:size]
@@ -71,7 +89,8 @@ class Sampler:
             for left in reversed(range(sweeps)):
                 self._sweep()
                 if left % _REVIEW == 0:
-                    trace.append(self._review(document_prior is None, word_prior is None))
+                    learn = sweeps - left > min(0.4 * sweeps, _WARM_SWEEPS)
+                    trace.append(self._review(learn and document_prior is None, learn and word_prior is None))
                 if left <= sweeps / 2 and left % 2 == 0:
                     total += self._by_word
                     samples += 1
@@ -93,7 +112,7 @@ class Sampler:
         span = slice(*self._starts[block : block + 2])
         totals = (before := self._totals + len(self._by_word) * self._word_prior).copy()
         window = min(self._tokens // (64 * self._size) + 1, _WINDOW)
-        tables = self._by_document, self._by_word, totals, np.zeros((3, self._by_word.shape[1] + WIDTH))
+        tables = self._by_document, self._by_word, totals, _aligned(np.zeros((4, 2 * self._by_word.shape[1])))
         _sample(self._documents[span], self._words[span], self._topics[span], *tables, keys[group], window)
         return np.rint(totals - before)
 
@@ -132,6 +151,14 @@ def _dealt(sizes: Floats, groups: int) -> tuple[Any, Ints]:
     return np.argsort(np.argsort(dealt, kind="stable")).astype(np.int32), dealt
 
 
+def _aligned(values: Any) -> Floats:
+    """A copy whose vectors each start on a cache line."""
+    room = np.empty(values.size + 8)
+    copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
+
+
 def _tails(table: Floats, priors: Floats, most: int, pooled: bool = False) -> Floats:
     """By topic, or for all together: how many counts exceed 0, 1, ..., most - 1."""
     histograms = np.zeros((1 if pooled else len(priors), most + 1))
@@ -160,9 +187,13 @@ def _sample(
     key: int,
     window: int,
 ) -> None:
-    """A topic is drawn in two steps, neither with a branch: its lane, and then its vector."""
-    reciprocals, partial, lanes = scratch[0], scratch[1], scratch[2]
+    """A topic is drawn in two steps, neither with a branch: its lane, and then its vector.
+
+    The token's own count is taken off in registers: a vector load would stall on a cell that was just written.
+    """
     size, wide = len(totals), by_word.shape[1]
+    reciprocals, partial, lanes, unit = scratch[0], scratch[1], scratch[2], scratch[3]
+    unit[wide] = 1.0
     for start in range(0, len(topics), window):
         totals[topics[start]] -= 1
         for topic in range(size):
@@ -170,23 +201,24 @@ def _sample(
         totals[topics[start]] += 1
         for token in range(start, min(start + window, len(topics))):
             document, word, old = np.uint32(documents[token]), np.uint32(words[token]), np.uint32(topics[token])
-            by_document[document, old] -= 1
-            by_word[word, old] -= 1
             sums = repeat(0.0)
             for first in range(0, wide, WIDTH):
-                shares = multiply(load(by_document, document * wide + first), load(reciprocals, first))
-                sums = add_product(sums, shares, load(by_word, word * wide + first))
+                own = load(unit, wide - old + first)
+                shares = multiply(subtract(load(by_document, document * wide + first), own), load(reciprocals, first))
+                sums = add_product(sums, shares, subtract(load(by_word, word * wide + first), own))
                 store(partial, first, sums, WIDTH)
             sums = running_sums(sums)
-            store(lanes, 1, sums, WIDTH)
-            goal = uniform(key, token) * cell(lanes, WIDTH)
+            store(lanes, WIDTH, sums, WIDTH)
+            goal = uniform(key, token) * cell(lanes, 2 * WIDTH - 1)
             lane = drawn = min(count_up_to(sums, goal), WIDTH - 1)
-            goal -= cell(lanes, lane)
+            goal -= cell(lanes, WIDTH - 1 + lane)
             for first in range(0, wide - WIDTH, WIDTH):
                 drawn += WIDTH * (cell(partial, first + lane) <= goal)
             new = np.uint32(drawn) if drawn < size else old  # rounding may pass the last topic
             topics[token] = new
+            by_document[document, old] -= 1
+            by_word[word, old] -= 1
+            totals[old] -= 1
             by_document[document, new] += 1
             by_word[word, new] += 1
-            totals[old] -= 1
             totals[new] += 1
