@@ -4,6 +4,7 @@ import doctest
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,9 @@ def pages_with(language):
 
 
 @pytest.mark.parametrize("page", pages_with("pycon"))
-def test_python_sessions(page, tmp_path, monkeypatch):
+def test_python_sessions(page, tmp_path, monkeypatch, request):
+    if page.name == "tutorial-faithful.md":
+        shutil.copy(request.getfixturevalue("data") / "tables" / "faithful.csv", tmp_path)
     monkeypatch.chdir(tmp_path)
     session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, None, 0)
     results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(session)

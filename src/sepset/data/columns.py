@@ -17,7 +17,7 @@ from sepset.data.kinds import ArrowLikeFrame, Cells, PandasFrame, wrapped
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats
-from sepset.runtime.errors import DataError, listing
+from sepset.runtime.errors import DataError
 from sepset.runtime.memory import require_memory
 from sepset.runtime.sparse import dense, is_sparse
 
@@ -178,7 +178,7 @@ class Columns:
             picks, states = pd.factorize(fillings)
             positions = positions.astype(np.int64)
             positions[rows] = len(cells) + picks
-            spelt = [spelt_like(cells[given[0]] if len(given) else None, plain(state)) for state in states]
+            spelt = [spelt_like(plain(cells[given[0]]) if len(given) else None, plain(state)) for state in states]
             changed[self._order[column]] = Cells(positions, cells + spelt)
         result = self.frame.replaced(changed)
         return result if self.is_frame else result.to_numpy(object)
@@ -191,11 +191,11 @@ class Columns:
         if self._order[column] != _ABSENT and self.is_numeric(column):
             return frame.floats(self._order[column])
         positions, values = self.cells(column)
-        numbers = numbers_of([int(value) if isinstance(value, bool) else value for value in values])
+        numbers = numbers_of([int(value) if isinstance(value, bool | np.bool_) else value for value in values])
         faults = [at for at, number in enumerate(numbers) if number is None]
         if faults and (faulty := np.isin(positions, faults)).any():
             row = int(faulty.argmax())
-            raise DataError(f"{self.place(row, column)}: {listing([values[positions[row]]])} is not a number")
+            raise DataError(f"{self.place(row, column)}: {plain(values[positions[row]])!r} is not a number")
         return np.array([*numbers, None], np.float64)[positions]
 
 

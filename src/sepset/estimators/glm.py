@@ -280,8 +280,8 @@ class GLMClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         return ClassResponse(len(self.classes_)).shares(predictors)[0].T
 
     def predict_log_proba(self, X: Any) -> Floats:
-        odds: Floats = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
-        return special.log_softmax(odds.T, axis=1)
+        odds = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
+        return np.asarray(special.log_softmax(odds.T, axis=1), np.float64)
 
     def predictive_proba(self, X: Any) -> Floats:
         """Averaged over the Laplace posterior, so that rows far from the data get less extreme probabilities."""
