@@ -91,8 +91,9 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
         overall.log_carrier = rows.sum(weighted_carrier)
         run = self._best_run(table.layout, rows, overall)
         self._keep_trace(run)
-        self._warn_of_held(table.layout, run.model)
-        self._adopt(table.layout, _finished(run.model, overall))
+        components = run.model.only(np.argsort(-run.model.log_weights, kind="stable"))
+        self._warn_of_held(table.layout, components)
+        self._adopt(table.layout, _finished(components, overall))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:

@@ -36,6 +36,12 @@ class Components:
     log_prior: float = 0.0  # what the objective adds to the log-likelihood
     offsets: list[Floats] | None = None  # what each draw from a member adds to its score, in variational Bayes
 
+    def only(self, picks: Any) -> "Components":
+        members = [batch[picks] for batch in self.members]
+        held = [None if flags is None else flags[picks] for flags in self.held]
+        offsets = None if self.offsets is None else [values[picks] for values in self.offsets]
+        return Components(self.log_weights[picks], members, held, self.log_prior, offsets)
+
 
 @dataclasses.dataclass
 class Sums:

@@ -16,7 +16,6 @@ from sepset.families.conjugate import prior_type
 from sepset.learning.chunks import Components, Rows, Sums
 from sepset.learning.em import Run, run_em
 from sepset.learning.maximisation import Guard, Maximiser
-from sepset.runtime.arrays import Flags
 
 _TRIAL_STEPS = 20
 _EMPTY = 0.5  # rows
@@ -36,7 +35,7 @@ class Variational(Maximiser):
         run = run_em(step, step(start)[1], max_iter, tol)
         while len(run.model.log_weights) > 1:
             for dropped in np.argsort(run.model.log_weights):
-                fewer = _only(run.model, np.arange(len(run.model.log_weights)) != dropped)
+                fewer = run.model.only(np.arange(len(run.model.log_weights)) != dropped)
                 trial = run_em(step, step(fewer)[1], _TRIAL_STEPS, tol / 10, goal=run.objective)
                 if trial.objective > run.objective:
                     break
@@ -54,11 +53,11 @@ class Variational(Maximiser):
         # Each part of the bound is what the statistics' evidence exceeds their mean log-likelihood by: -KL(q ‖ p).
         result = Components(log_weights, [], [], evidence - math.lgamma(counts.sum() + 1) - counts @ log_weights)
         result.offsets = []
-        for at, held in enumerate(_only(before, alive).held):
+        for at, held in enumerate(before.held):
             statistics: Any = sums.statistics[at][alive]
             prior = self._priors[at]
             if prior is None:
-                members, held, _ = self.guards[at].estimate(statistics, held)
+                members, held, _ = self.guards[at].estimate(statistics, None if held is None else held[alive])
                 rows, half = statistics.weight + 1, members.free_parameters / 2
                 offsets = -half / rows
                 result.log_prior -= (half * np.log(rows) + offsets * statistics.weight).sum()
@@ -73,15 +72,6 @@ class Variational(Maximiser):
             result.held.append(held)
             result.offsets.append(offsets)
         return result
-
-
-def _only(components: Components, kept: Flags) -> Components:
-    if kept.all():
-        return components
-    members = [batch[kept] for batch in components.members]
-    held = [None if flags is None else flags[kept] for flags in components.held]
-    offsets = None if components.offsets is None else [values[kept] for values in components.offsets]
-    return Components(components.log_weights[kept], members, held, components.log_prior, offsets)
 
 
 def _prior(guard: Guard) -> Conjugate | None:
