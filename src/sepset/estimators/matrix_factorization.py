@@ -162,6 +162,8 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
         lengths = len(self._user_means), len(self._rated_starts), len(self._item_means)
         if lengths != (len(self.users_) + 1, len(self.users_) + 1, len(self.items_) + 1):
             raise ModelError("there must be factors for each user and each item")
+        if len(self._pair) != 2 or not set(self._pair) <= set(range(self.n_features_in_)):
+            raise ModelError("users and items must each have a column")
 
 
 def _ids(table: Columns, column: int) -> Any:

@@ -107,6 +107,7 @@ class Mixed(Estimator):
         if log_weights.ndim != 1 or not abs(np.exp(log_weights).sum() - 1) < 1e-6:
             raise ModelError("the components' weights must sum to 1")
         layout, batches = Layout(self._names, self.n_features_in_, [], {}), []
+        states = state["states"]
         for entry in state["blocks"]:
             members, columns = entry["members"], entry["columns"]
             length = getattr(members.support, "length", None)
@@ -115,7 +116,7 @@ class Mixed(Estimator):
             ) != 2 - members.support.rank:
                 raise ModelError(f"the members for the columns {listing(columns)} have the wrong shape")
             for column in columns if isinstance(members, Categorical) else ():
-                layout.variables[column] = Variable(layout.name(column), state["states"][column])
+                layout.variables[column] = Variable(layout.name(column), states[column])
                 if len(layout.variables[column]) != len(members.states):
                     raise ModelError(f"column {column} needs {len(members.states)} states")
             layout.blocks.append(Block(members[(0,) * len(members.batch_shape)], columns))

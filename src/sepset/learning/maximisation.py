@@ -87,10 +87,13 @@ class Guard:
             log_prior += self._unit * float(
                 members._mean_exponent(made_up if isinstance(made_up, Moments) else typical)[held].sum()
             )
-        if self._pseudo_counts is not None:
-            (weight, count), natural = self._pseudo_counts, members.natural_parameters
-            log_prior += float(count * natural.sum() - (weight and weight * members.log_partition(natural).sum()))
-        return members, held, log_prior
+        return members, held, log_prior + self.log_smoothing_prior(members)
+
+    def log_smoothing_prior(self, members: Any) -> float:
+        if self._pseudo_counts is None:
+            return 0.0
+        (weight, count), natural = self._pseudo_counts, members.natural_parameters
+        return float(count * natural.sum() - (weight and weight * members.log_partition(natural).sum()))
 
     def _smoothed(self, statistics: Any) -> Any:
         if self._pseudo_counts is None:
@@ -117,7 +120,8 @@ class Maximiser:
         pairs = zip(self.guards, clustered.statistics, strict=True)
         members = [guard.first_members(statistics, soft) for guard, statistics in pairs]
         counts = np.maximum(clustered.counts, self.overall.unit) if soft else clustered.counts
-        return Components(_log_shares(counts), members, [None] * len(members))
+        log_prior = sum(map(Guard.log_smoothing_prior, self.guards, members))
+        return Components(_log_shares(counts), members, [None] * len(members), log_prior)
 
     def step(self, rows: Rows, components: Components) -> tuple[float, Components]:
         sums = rows.sum(lambda chunk: chunk.expected_sums(components))

@@ -129,7 +129,9 @@ class Problem:
                 if last and point.distance(previous) < min(300 * math.sqrt(settled), 0.2):
                     return Optimum(coefficients, point, grams if point.grams is None else point.grams, steps, True)
                 # Towards a maximum at infinity, steps go on moving some predictors while they gain nothing.
-                flat_steps = flat_steps + 1 if last and gain < _FLAT * design.weight / design.length else 0
+                flat_steps = (
+                    flat_steps + 1 if point.grams is not None and gain < _FLAT * design.weight / design.length else 0
+                )
                 if flat_steps == 3:
                     raise self._unbounded()
                 progress.advance(1)
