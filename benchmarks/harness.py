@@ -72,7 +72,7 @@ def figure(number):
 
 
 def ratio_text(ratio):
-    return f"{figure(ratio)}×"  # noqa: RUF001
+    return f"{figure(ratio)}×"
 
 
 def print_row(*cells):

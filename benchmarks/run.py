@@ -12,6 +12,7 @@ MODULES = {
     "sampling": "sampling",
     "competition": "competition",
     "startup": "startup",
+    **dict.fromkeys(["mixtures", "regressions", "topics", "fits", "other_estimators", "growth"], "estimators"),
 }
 
 if __name__ == "__main__":
