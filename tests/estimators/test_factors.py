@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse, stats
 from sklearn import decomposition
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
 from statsmodels.multivariate.factor_rotation import rotate_factors
 
 import sepset
@@ -111,3 +111,17 @@ def test_a_sparse_matrix_is_its_entries_and_rated_items_are_not_recommended(rati
     unrated = sorted(set(range(100)) - set(pairs[pairs[:, 0] == 5, 1].tolist()))
     means = dict(zip(unrated, model.predict([[5, item] for item in unrated])))
     assert list(model.recommend(5, 1000)) == sorted(means, key=means.get, reverse=True)
+
+
+def test_ids_are_read_as_labels(ratings):
+    pairs, y = ratings
+    clean = np.array([[f"user {user}", f"film {item}"] for user, item in pairs], object)
+    model = MatrixFactorization(3, random_state=0).fit(np.where(np.arange(len(y))[:, None] % 3, clean, clean + " "), y)
+    assert len(model.items_) == 100 and (model.predict(np.char.title(clean.astype(str))) == model.predict(clean)).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("count", [2, 4, 6])
+def test_no_lower_peak_than_scikit_learns(count):
+    X = stats.zscore(load_breast_cancer().data)
+    assert FactorAnalysis(count).fit(X).score(X) >= decomposition.FactorAnalysis(count).fit(X).score(X)

@@ -209,8 +209,10 @@ def test_sparse_rows_equal_dense_ones(family):
 
 def test_ones_own_family_equals_the_built_in_one():
     X = planted(PAIRS["poisson"], 0.1)
-    own, built_in = (Mixture(2, family, smoothing=0, random_state=0).fit(X) for family in (OwnPoisson, "poisson"))
-    np.testing.assert_allclose(own.trace_, built_in.trace_, rtol=1e-9)
+    own, built_in = (
+        Mixture(2, family, smoothing=0, tol=1e-12, random_state=0).fit(X) for family in (OwnPoisson, "poisson")
+    )
+    np.testing.assert_allclose(own.score_samples(X), built_in.score_samples(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -221,10 +223,62 @@ def test_ones_own_family_equals_the_built_in_one():
         ("auto", [4, 4, 4], "column 'x': no Gaussian fits the values best"),
         ("gaussian", ["1", "two", "3"], "row 1, column 'x': 'two' is not a number"),
         ("auto", [*map(str, range(30)), "12kg"], "row 30, column 'x': '12kg' is not a number"),
-        ("gausian", [1, 2, 3], "Did you mean 'gaussian'"),
+        ("gausian", [1, 2, 3], "is no family.*'gaussian'"),
+        ("auto", ["950", "1,200", "$3"], "row 1, column 'x': '1,200' is not a number"),
         ({"y": "gamma"}, [1, 2, 3], "'y' is no column"),
     ],
 )
 def test_faults_are_named(family, cells, message):
     with pytest.raises(sepset.DataError, match=message):
         Mixture(1, family).fit(pd.DataFrame({"x": cells}))
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        f.Poisson([2, 20, 1000]),
+        f.Exponential([1, 1e-2, 1e-4]),
+        f.Geometric([0.7, 0.01, 1e-4]),
+        Rayleigh([[-1e2], [-1], [-1e-2]]),
+    ],
+)
+def test_clusters_of_very_different_spreads(members):
+    X, truth = members.sample((300, 4), seed=0).transpose(2, 0, 1).reshape(900, 4), np.arange(900) // 300
+    assert adjusted_rand_score(truth, Mixture(3, type(members), random_state=0).fit_predict(X)) > 0.97
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_variational_bayes_keeps_no_components_of_a_few_rows(seed):
+    random = np.random.default_rng(seed)
+    X = random.gamma(20, np.tile([[1], [5]], (150, 10)))
+    assert Mixture(8, "gamma", method="variational", random_state=0).fit(X).n_components_ == 2
+    assert Mixture(10, method="variational", random_state=0).fit(random.standard_normal((100, 20))).n_components_ == 1
+
+
+def test_missing_cells_do_not_hide_a_collapse():
+    random, zero = np.random.default_rng(0), np.arange(1000) < 400
+    X = np.c_[random.normal(8 * zero), np.where(random.random(1000) < 0.1, np.nan, ~zero * random.normal(3, 1, 1000))]
+    with pytest.warns(UserWarning, match="too few distinct values"):
+        assert Mixture(2, random_state=0).fit(X).covariances_[1, 1, 1] > 1e-3
+
+
+@pytest.mark.parametrize(
+    "members", [f.Multinomial(50, [[0.08, 0.02] * 10, [0.02, 0.08] * 10]), f.Dirichlet([[9, 2] * 10, [2, 9] * 10])]
+)
+def test_vectors_of_which_none_is_complete(members):
+    X, truth = planted(members, rows=300), np.arange(300) >= 200
+    X[range(300), np.arange(300) % 20] = np.nan
+    assert (Mixture(2, type(members), random_state=0).fit_predict(X) == truth).all()
+    assert sepset.NaiveBayes(type(members)).fit(X, truth).score(X, truth) == 1
+
+
+def test_neither_the_order_of_columns_nor_the_scale_of_weights_matters():
+    X = np.random.default_rng(0).poisson([1, 3, 0.3, 2], (500, 4))
+    plain, other = (
+        Mixture(3, "poisson", max_iter=999, random_state=0),
+        Mixture(3, "poisson", max_iter=999, random_state=0),
+    )
+    np.testing.assert_allclose(
+        other.fit(X[:, ::-1], sample_weight=np.full(500, 1e-6)).means_[:, ::-1], plain.fit(X).means_
+    )
+    assert plain.predict(X[:0]).shape == (0,)

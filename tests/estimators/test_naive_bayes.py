@@ -90,3 +90,16 @@ def test_the_titanic_as_it_comes(data):
     with pytest.warns(UserWarning, match="is left out"):
         model = NaiveBayes().fit(frame[::2].drop(columns="Survived"), frame.Survived[::2])
     assert "Name" not in model.components_ and model.score(frame[1::2], frame.Survived[1::2]) > 0.74
+
+
+def test_a_score_reads_y_as_the_fit_does():
+    X, y = [[0], [0.2], [0.1], [9], [9.5], [5], [5]], ["Yes", "yes", "Yes", "no", "NO", "?", None]
+    model = NaiveBayes().fit(X[:5], y[:5])
+    assert model.score(X, y) == 1 and model.score(X[:2], ["yes", "maybe"]) == 0.5
+    np.testing.assert_allclose(model.components_[0].variance, [np.var([9, 9.5]), np.var([0, 0.2, 0.1])])
+
+
+def test_bins_and_postal_codes_are_labels():
+    frame = pd.DataFrame({"age": pd.cut([1, 5, 1, 5], [0, 3, 9]), "code": ["02134", "90210"] * 2})
+    states = [batch.states for batch in NaiveBayes().fit(frame, [0, 1, 0, 1]).components_.values()]
+    assert states == [("(0, 3]", "(3, 9]"), ("02134", "90210")]

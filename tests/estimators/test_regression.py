@@ -168,3 +168,46 @@ def test_predictive_intervals_cover():
     X, y = problem(rows=20_000)
     lower, upper = BayesianLinearRegression().fit(X[:2000] + 1e9, y[:2000] - 1e9).predict_interval(X + 1e9, 0.8).T + 1e9
     assert ((lower < y) & (y < upper)).mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_no_separable_sample_is_missed():
+    for seed in range(60):
+        x = np.append(np.random.default_rng(seed).standard_normal([4, 20, 200][seed % 3]), [-1, 1])
+        with pytest.raises(sepset.NoMaximum):
+            GLMClassifier().fit(x[:, None], x > 0)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_a_rate_as_the_predictor_in_any_units(scale):
+    model = GLMRegressor("exponential").fit([[0], [0], [1], [1]], scale * np.array([1, 3, 10, 30]))
+    np.testing.assert_allclose(model.predict([[0], [1]]) / scale, [2, 20])
+
+
+def test_a_narrow_prior_does_not_pass_the_signal_off_as_noise():
+    x, noise = np.random.default_rng(0).standard_normal((2, 5000))
+    assert GLMRegressor(prior_variance=1.0).fit(x[:, None], 150 * x + noise).dispersion_ == pytest.approx(1, rel=0.1)
+    assert BayesianLinearRegression().fit(x[:, None], x + 1e-5 * noise).noise_variance_ * 1e10 == pytest.approx(
+        1, rel=0.1
+    )
+
+
+def test_a_sample_that_misleads():
+    random = np.random.default_rng(84)
+    X = np.c_[random.normal(size=60_000), np.zeros(60_000)]
+    X[random.choice(60_000, 30, False), 1] = 1
+    y = random.gamma(0.3, 1, 60_000)
+    expected = sm.GLM(y, sm.add_constant(X), MODELS["gamma"][0]).fit(tol=1e-13).params[1:]
+    np.testing.assert_allclose(GLMRegressor("gamma").fit(sparse.csr_array(X), y).coef_, expected, atol=1e-5)
+
+
+def test_rows_and_columns_are_never_paired_by_chance():
+    X, y = problem()
+    frame, y = pd.DataFrame(X, columns=[1.5, 2.5, ("a", "b")]), pd.Series(y)
+    model = GLMRegressor().fit(frame, y)
+    np.testing.assert_allclose(model.predict(frame.iloc[:, ::-1]), model.predict(X))
+    with pytest.raises(sepset.DataError, match="same index in different orders"):
+        model.fit(frame[::-1], y)
+    with pytest.raises(sepset.DataError, match="y in row 2 is missing"):
+        model.fit(X[:4], np.ma.masked_equal([0, 1, -999, 2], -999))
+    with pytest.raises(sepset.NoMaximum, match="no standard errors"):
+        model.fit([[0], [1]], [1, 3]).summary()

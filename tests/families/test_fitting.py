@@ -92,4 +92,29 @@ def test_a_wrong_log_partition_is_noticed():
             return -np.log(-natural[..., 0])
 
     with pytest.raises(sepset.ModelError, match=r"integrates to 0\.5"):
-        Wrong().sample()
+        Wrong.fit([1.0, 2.0])
+
+
+def test_an_infinite_moment_gets_no_number():
+    class Pareto(f.ExponentialFamily):
+        support, domain = f.Interval(1), ((-np.inf, -1),)
+
+        def sufficient_statistics(self, x):
+            return np.log(x)[..., None]
+
+        def log_partition(self, natural):
+            return -np.log(-1 - natural[..., 0])
+
+    assert Pareto([-3.0]).mean == pytest.approx(2)
+    with pytest.raises(sepset.ModelError, match="infinite"):
+        _ = Pareto([-3.0]).variance
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e5, 1e20])
+def test_ones_own_family_fits_in_any_units(scale):
+    assert Rayleigh.fit(scale * np.array([1, 2, 3])).natural_parameters[0] * scale**2 == pytest.approx(-3 / 14)
+
+
+def test_a_masked_cell_is_missing():
+    with pytest.raises(sepset.DataError, match=r"x\[2\] is missing"):
+        f.Poisson.fit(np.ma.masked_equal([1, 2, 999], 999))

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from sepset.data.frames import OnFault
 from sepset.data.kinds import ArrowLikeFrame, Cells, PandasFrame, wrapped
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.variable import Variable
-from sepset.runtime.arrays import MISSING, Floats
+from sepset.runtime.arrays import MISSING, Floats, unmasked
 from sepset.runtime.errors import DataError
 from sepset.runtime.memory import require_memory
 from sepset.runtime.sparse import dense, is_sparse
@@ -33,6 +34,7 @@ class Columns:
 
     def __init__(self, X: Any, least_rows: int = 1) -> None:
         X = X.compute() if hasattr(X, "__dask_graph__") else X
+        X = X.to_frame() if isinstance(X, pd.Series) else X
         self.first_row = 0  # of a partition, in the whole
         self.frame: PandasFrame | ArrowLikeFrame | None = None
         self.matrix: Any = None
@@ -40,10 +42,9 @@ class Columns:
         self.is_frame = type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
         if self.is_frame:
             self.frame = wrapped(X)
-            if all(isinstance(plain(name), str | int) for name in self.frame.names):
-                self.names = list(map(plain, self.frame.names))
-                if repeated := [name for name, count in collections.Counter(self.names).items() if count > 1]:
-                    raise DataError(f"two columns are named {repeated[0]!r}")
+            self.names = [name if isinstance(name, str | int) else str(name) for name in map(plain, self.frame.names)]
+            if repeated := [name for name, count in collections.Counter(self.names).items() if count > 1]:
+                raise DataError(f"two columns are named {repeated[0]!r}")
             if X.shape[0] < least_rows or not X.shape[1]:
                 _as_matrix(np.empty(X.shape), least_rows)
         elif (X := _as_matrix(X, least_rows)).dtype.kind in "fiub":
@@ -141,9 +142,10 @@ class Columns:
             values = self.matrix[:, [self._order[column]]]
             return PandasFrame(pd.DataFrame(dense(values))).cells(0)
         try:
-            return self.frame.cells(self._order[column])
+            positions, values = self.frame.cells(self._order[column])
         except (TypeError, NotImplementedError):
             raise _OddCells(f"{self.title(column)}: the argument must be made of single strings and numbers") from None
+        return Cells(positions, list(map(str, values)) if values and isinstance(values[0], pd.Interval) else values)
 
     def label_counts(self, column: int) -> collections.Counter[Any]:
         positions, values = self.cells(column)
@@ -195,15 +197,19 @@ class Columns:
         faults = [at for at, number in enumerate(numbers) if number is None]
         if faults and (faulty := np.isin(positions, faults)).any():
             row = int(faulty.argmax())
-            raise DataError(f"{self.place(row, column)}: {plain(values[positions[row]])!r} is not a number")
+            raise DataError(
+                f"{self.place(row, column)}: {plain(values[positions[row]])!r} is not a number, or not clearly one"
+            )
         return np.array([*numbers, None], np.float64)[positions]
 
 
 def _as_matrix(X: Any, least_rows: int) -> Any:
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub" and X.shape[0] >= least_rows and X.shape[1]:
         return X
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64 if X.dtype.kind in "fiub" else object), math.nan)
+    if not is_sparse(X := unmasked(X)) and (
+        isinstance(X, str | Mapping | os.PathLike) or nw.dependencies.is_polars_lazyframe(X)
+    ):
+        raise DataError(f"X must be an array or a data frame in memory, not a {type(X).__name__}")
     try:
         matrix = check_array(X, "csr", dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
     except (TypeError, ValueError) as error:

@@ -24,7 +24,7 @@ def states_of(counts: Mapping[Any, int], column: str) -> list[Label]:
             try:
                 label = checked_label(cell, "a label")
             except ModelError as error:
-                raise DataError(f"{column}: {error}") from None
+                raise DataError(f"{column}: {error}. Convert the column, or leave it out.") from None
             labels[label] = labels.get(label, 0) + count
     if all(isinstance(label, float) and label.is_integer() for label in labels):  # an empty cell made them floats
         return sorted_labels(int(label) for label in labels)  # type: ignore[arg-type]

@@ -19,7 +19,7 @@ from sepset.runtime.threads import spans
 ENDINGS = (".txt", ".text", ".md", ".rst", "")
 _PASSAGE_WORDS = 300  # after stop words; a book is about too many things to be one document
 _FEW_PASSAGES = 20
-_COMMON_SHARE = 0.5
+_COMMON_SHARE = 0.85
 
 # Marks are part of a word, as Hindi's vowels are; `\w` leaves them out.
 _MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark)[0] == "M")
@@ -45,17 +45,31 @@ def words_in(text: str, stop_words: Collection[str] = ()) -> list[str]:
     return [word for word in words if len(word) > 1 and word not in stop_words and not word.endswith("n't")]
 
 
+def _text_of(path: Path) -> str:
+    """Nothing for a file of another kind. One without an ending may be of any."""
+    if extension(path) not in ENDINGS or not path.is_file():
+        return ""
+    try:
+        text = read_text(path, DataError)
+    except DataError:
+        if extension(path):
+            raise
+        return ""
+    return "" if "\0" in text else text
+
+
 def read_corpus(folder: FilePath, stop_words: Collection[str] | None = None) -> Corpus:
     """Every text below the folder. The default stop words are English. Hidden files are passed over."""
     if not os.path.isdir(folder):
         raise DataError(f"{folder} is no folder")
     corpus, passages = Corpus([], [], [], None, []), []
-    names = sorted(path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    names = sorted(
+        path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_symlink() or not path.is_dir()
+    )
     spellings: dict[str, str] = {}  # one string for all of a word's occurrences
     with Progress("Reading", len(names)) as progress:
         for name in (name for name in names if not any(part.startswith(".") for part in name.parts)):
-            text = read_text(folder / name, DataError) if extension(name) in ENDINGS else ""
-            words = words_in(text, ENGLISH_STOP_WORDS if stop_words is None else stop_words)
+            words = words_in(_text_of(folder / name), ENGLISH_STOP_WORDS if stop_words is None else stop_words)
             words = list(map(spellings.setdefault, words, words))
             for span in spans(len(words), _PASSAGE_WORDS) if words else ():
                 passages.append(words[span])

@@ -1,24 +1,19 @@
 """What every estimator shares: checks of its arguments, and the fitted state that a file keeps."""
 
-import math
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import column_or_1d
 
 from sepset.data.columns import Columns
-from sepset.data.states import states_of
-from sepset.families.arguments import checked_weights
 from sepset.families.support import Interval
 from sepset.learning.em import Run
 from sepset.model.labels import Label, LabelIndex
-from sepset.runtime.arrays import MISSING, Floats, Ints
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError, ModelError, SepsetError, listing
 from sepset.runtime.random import generator_for
 
@@ -77,10 +72,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not self.__sklearn_is_fitted__():
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
 
-    def _columns(self, X: Any, unread: Collection[int] = (), targets: Collection[int] = ()) -> Columns:
+    def _columns(
+        self, X: Any, unread: Collection[int] = (), targets: Collection[int] = (), least_rows: int = 1
+    ) -> Columns:
         """New rows for the fitted model."""
         self._check_fitted()
-        table = Columns(X)
+        table = Columns(X, least_rows)
         table.align(self._names, self.n_features_in_, type(self).__name__, unread, targets)
         return table
 
@@ -134,46 +131,3 @@ def check_argument(name: str, value: Any, allowed: Interval | tuple[Any, ...]) -
 def checked_level(level: float) -> float:
     check_argument("level", level, Interval(0, 1))
     return level
-
-
-def row_weights(sample_weight: Any, count: int) -> Floats | None:
-    if sample_weight is None:
-        return None
-    weights = checked_weights(sample_weight, count, "sample_weight")
-    if not weights.any():
-        raise DataError("sample_weight must have a weight above zero")
-    return weights
-
-
-def target_column(y: Any, count: int, model: str) -> Any:
-    if y is None:
-        raise DataError(f"{model} requires y to be passed, but the target y is None")
-    values = y if type(y) is np.ndarray else np.asarray(y)
-    if isinstance(y, list | tuple) and values.dtype.kind == "U" and not all(isinstance(cell, str) for cell in y):
-        values = np.array(y, object)  # NumPy spelt the numbers, and NaN
-    try:
-        values = values if values.ndim == 1 else column_or_1d(values, warn=True)
-    except ValueError as error:
-        raise DataError(str(error)) from None
-    if len(values) != count:
-        raise DataError(f"X has {count:,} rows, but y has {len(values):,}")
-    return values
-
-
-def classes_of(y: Any, unlabelled: Any = None) -> tuple[Any, Ints]:
-    """The classes in order, and each row's position among them: MISSING where it has no label."""
-    picks, values = pd.factorize(y)
-    values = [None if unlabelled is not None and value == unlabelled else value for value in values.tolist()]
-    if any(isinstance(value, float) and math.isinf(value) for value in values):
-        raise DataError("Input y contains infinity")
-    if any(isinstance(value, float) and not value.is_integer() for value in values):
-        raise DataError("Unknown label type: continuous. y must hold classes, not measurements.")
-    counts = np.bincount(picks[picks >= 0], minlength=len(values)).tolist()
-    if not (states := states_of(dict(zip(values, counts, strict=True)), "y")):
-        raise DataError("Input y contains NaN only: no row has a label")
-    index = LabelIndex(states, "the classes")
-    codes = [next(iter(index.matches(value, loose=True)), MISSING) for value in values]
-    kind = y.dtype if y.dtype.kind in "iubU" else None if len({type(state) for state in states}) == 1 else object
-    return np.array(states, object if isinstance(states[0], str) and y.dtype == object else kind), np.array(
-        [*codes, MISSING]
-    )[picks]

@@ -1,26 +1,25 @@
 """Linear regression whose noise and prior variances are those of greatest evidence."""
 
 import math
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import FLAG, Estimator, GaussianPredictions, row_weights, target_column
+from sepset.estimators.base import FLAG, Estimator, GaussianPredictions
+from sepset.estimators.targets import Regressor, refuse_misaligned, row_weights, target_numbers
 from sepset.families import MultivariateGaussian
-from sepset.families.arguments import number_column
 from sepset.families.centred import flat
-from sepset.families.support import Interval
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import NoMaximum
 
-_REACH = 32.0  # of the penalty's logarithm beyond the design's spectrum, where it has all or no effect
-_GRID = np.linspace(0, 1, 65)
-_ZOOMS = 6
+_REACH = 36.0  # of the penalty's logarithm beyond the design's spectrum, where it has all or no effect
+_GRID = np.linspace(0, 1, 129)
+_ZOOMS = 5
 
 
-class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator):  # type: ignore[misc]
+class BayesianLinearRegression(Regressor, GaussianPredictions, Estimator):
     """The coefficients have one Gaussian prior about 0, and the intercept a flat one. See docs/regression.md."""
 
     _limits: ClassVar = {"fit_intercept": FLAG}
@@ -34,8 +33,9 @@ class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator): 
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._start_fit()
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
         table = Columns(X, least_rows=2)
-        values = number_column(target_column(y, table.length, type(self).__name__), table.length, "y", Interval())
+        values = target_numbers(y, table.length, type(self).__name__)
         weights = row_weights(sample_weight, table.length)
         family = MultivariateGaussian.standard(table.width + 1)
         table.refuse_non_finite(rows := table.numbers())
@@ -47,6 +47,8 @@ class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator): 
             raise NoMaximum("no maximum exists: y has only one value, so the noise would have no variance")
         root = _root(total * (moments.spread + np.outer(moments.centre - centre, moments.centre - centre)))
         left, singular, right = np.linalg.svd(root[:, :-1])
+        singular[np.count_nonzero(root.any(axis=1)) :] = 0.0
+        singular[singular < 1e-15 * singular[0]] = 0.0
         spectrum, projections = singular**2, left.T @ root[:, -1]
         penalty, self.noise_variance_, self.log_evidence_ = _best_penalty(spectrum, projections**2, count)
         self.coef_ = (singular * projections[:-1] / (spectrum + penalty)) @ right
@@ -54,6 +56,10 @@ class BayesianLinearRegression(RegressorMixin, GaussianPredictions, Estimator): 
         self.prior_variance_ = self.noise_variance_ / penalty
         self._origin, self._level = centre[:-1], float(centre[-1])
         self._level_variance = self.fit_intercept * self.noise_variance_ / total
+        if count <= table.width and penalty < 1e-6 * spectrum[math.ceil(count) - 1]:
+            warnings.warn(
+                "The rows are too few to tell noise from signal, and intervals will be too narrow.", stacklevel=2
+            )
         self._finish_fit(table.names, table.width)
         return self
 
@@ -93,7 +99,7 @@ def _best_penalty(spectrum: Floats, squares: Floats, count: float) -> tuple[floa
     the highest. `squares` are those of y along each of the design's axes, and last across all of them.
     """
     top = spectrum[0] or 1.0
-    low, high = math.log(spectrum[spectrum > 1e-24 * top].min(initial=top)) - _REACH / 2, math.log(top) + _REACH
+    low, high = math.log(spectrum[spectrum > 0].min(initial=top)) - _REACH, math.log(top) + _REACH
     for _ in range(_ZOOMS):
         logs = low + (high - low) * _GRID
         gains = 1 + spectrum / np.exp(logs)[:, None]

@@ -116,6 +116,13 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         return self.components_.T @ self.components_ + np.diag(self.noise_variance_)
 
     @property
+    def explained_variance_ratio_(self) -> Floats:
+        """Each factor's share of the columns' variance. The rest is noise."""
+        self._check_fitted()
+        squares = np.square(self.components_).sum(axis=1)
+        return squares / (squares.sum() + self.noise_variance_.sum())
+
+    @property
     def _n_features_out(self) -> int:
         self._check_fitted()
         return len(self.components_)

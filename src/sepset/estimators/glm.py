@@ -9,18 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import special, stats
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import (
-    FLAG,
-    Estimator,
-    check_argument,
-    checked_level,
+from sepset.estimators.base import FLAG, Estimator, check_argument, checked_level
+from sepset.estimators.targets import (
+    Classifier,
+    Regressor,
     classes_of,
+    explained_share,
+    refuse_misaligned,
     row_weights,
     target_column,
+    target_numbers,
 )
 from sepset.families import ExponentialFamily
 from sepset.families.arguments import POSITIVE, number_column
@@ -52,8 +53,7 @@ class _Linear(Estimator):
     @property
     def covariance_(self) -> Floats:
         """Of the intercept and the coefficients, in that order; with several outputs, one after the other."""
-        self._check_fitted()
-        covariance = self._covariance.copy()
+        covariance = self._known_covariance().copy()
         covariance[:, 0] -= np.einsum("apbq,p->abq", covariance[:, 1:], self._origin)
         covariance[..., 0] -= covariance[..., 1:] @ self._origin
         return covariance.reshape(self._coefficients.size, -1)
@@ -74,7 +74,7 @@ class _Linear(Estimator):
         }
         if self.prior_variance is None:
             with np.errstate(all="ignore"):
-                table["p"] = 2 * special.stdtr(self._degrees, -abs(estimates / errors))
+                table["p"] = 2 * special.stdtr(self._degrees, -abs(np.nan_to_num(estimates / errors)))
         return pd.DataFrame(table, index)
 
     def _tables(self) -> tuple[Floats, Floats]:
@@ -118,7 +118,8 @@ class _Linear(Estimator):
         except Collinear as error:
             raise NoMaximum(
                 f"no single maximum exists: {table.title(error.column)} is constant, or a linear function of the "
-                f"columns before it, in these {table.length:,} samples. Drop it, or set prior_variance."
+                f"columns before it, in these {table.length:,} samples. Drop it, or "
+                f"{'set' if self.prior_variance is None else 'lower'} prior_variance."
             ) from None
         self._origin = origin
         self._finish_fit(table.names, table.width)
@@ -128,33 +129,37 @@ class _Linear(Estimator):
 
     def _estimate(self, design: Design, problem: Problem, start: Floats) -> None:
         """A prior's pull depends on the dispersion, and that on the fit; so the two are found in turns."""
-        response, size, dispersion = problem.response, start.size, 1.0
-        rows = max(design.weight, design.length)  # weights count rows, unless they average less than 1
-        if response.dispersed and self.prior_variance is not None:
-            dispersion = design.evaluate(response, start, curved=False).squares / rows or 1.0
-        least = 1e-9 * dispersion
+        response, size, pulled = problem.response, start.size, self.prior_variance is not None
+        rows, assumed, least = max(design.weight, design.length), 1.0, 0.0  # weights may average less than 1
+        if response.dispersed and pulled:
+            total = design.evaluate(response, start, curved=False).squares / rows or 1.0
+            # Where rows are plenty, start low: a prior that is too narrow could pass the signal off as noise.
+            assumed, least = total / (1e3 if rows > 2 * size else 1), 1e-9 * total
         for _ in range(_MOST_DISPERSIONS):
             if self.prior_variance is not None:
-                problem.precision = _prior_precision(*start.shape) * (dispersion / self.prior_variance)
+                problem.precision = _prior_precision(*start.shape) * (assumed / self.prior_variance)
             optimum: Optimum = problem.solve(design, start)
             grams, covariance = problem.information(design, optimum), np.zeros((size, size))
             covariance[np.ix_(problem.free, problem.free)] = problem.factored(grams).inverse()
             left = (
                 rows - len(problem.free) + (0 if problem.precision is None else np.vdot(covariance, problem.precision))
             )
-            if not response.dispersed:
+            dispersion = optimum.point.squares / max(left, 1e-6) if response.dispersed else 1.0
+            if not pulled or abs(max(dispersion, least) / assumed - 1) < 1e-7:
                 break
-            before, dispersion = dispersion, optimum.point.squares / left if left > 1e-6 else math.inf
-            if self.prior_variance is None:
-                break
-            if not least < dispersion < math.inf or abs(dispersion / before - 1) < 1e-7:
-                dispersion = before
-                break
-            start = optimum.coefficients
+            assumed, start = max(dispersion, least), optimum.coefficients
+        # With no row to spare, the dispersion is unknown; but where the prior settles the fit, so it does the spread.
+        dispersion = dispersion if left > 0.5 or not response.dispersed else assumed if pulled else math.inf
         self._coefficients, self.dispersion_ = optimum.coefficients, float(dispersion)
-        self._covariance = np.where(covariance == 0, 0.0, covariance * min(dispersion, 1e300)).reshape(start.shape * 2)
-        self._degrees = float(max(left, 1e-6)) if response.dispersed else math.inf
+        self._covariance = (covariance * np.nan_to_num(dispersion, posinf=0)).reshape(start.shape * 2)
+        self._degrees = float(max(left, 1)) if response.dispersed else math.inf
         self.n_iter_, self.converged_ = optimum.steps, optimum.converged
+
+    def _known_covariance(self) -> Floats:
+        self._check_fitted()
+        if math.isinf(self.dispersion_):
+            raise NoMaximum("there are no standard errors: the model has a coefficient for every row")
+        return self._covariance
 
     def _centred_rows(self, X: Any) -> Any:
         table = self._columns(X)
@@ -168,7 +173,7 @@ class _Linear(Estimator):
     def _predictor_covariances(self, rows: Any) -> Floats:
         """By row and two outputs."""
         rows = np.insert(dense(rows), 0, 1.0, axis=1)
-        return np.einsum("nabq,nq->nab", np.tensordot(rows, self._covariance, (1, 1)), rows)
+        return np.einsum("nabq,nq->nab", np.tensordot(rows, self._known_covariance(), (1, 1)), rows)
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
@@ -176,11 +181,13 @@ class _Linear(Estimator):
             raise ModelError("the coefficients do not match the columns and classes")
 
 
-class GLMRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
+class GLMRegressor(Regressor, _Linear):
     """Linear, Poisson or gamma regression, or that of any family with one statistic. See docs/regression.md.
 
     With `prior_variance`, each coefficient but the intercept has a Gaussian prior about 0.
     """
+
+    _shapes: ClassVar = {**_Linear._shapes, "family_": None}
 
     def __init__(
         self,
@@ -198,22 +205,26 @@ class GLMRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         with contextlib.suppress(DataError, ModelError):
-            tags.target_tags.positive_only = self._response().family.support.lower >= 0
+            tags.target_tags.positive_only = self._chosen_response().family.support.lower >= 0
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """`offset` is added to each row's linear predictor: for Poisson counts, the logarithm of the exposure."""
         self._start_fit()
-        table, response = Columns(X, least_rows=2), self._response()
-        values = number_column(
-            target_column(y, table.length, "GLMRegressor"), table.length, "y", response.family.support
-        )
+        refuse_misaligned(X, y=y, sample_weight=sample_weight, offset=offset)
+        table, response = Columns(X, least_rows=2), self._chosen_response()
+        self.family_ = response.family
+        values = target_numbers(y, table.length, "GLMRegressor", response.family.support)
         self._fit(table, response, response.statistic(values), sample_weight, offset)
         return self
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """The mean of y."""
         return self._response().means(self._predictors(self._centred_rows(X), offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """R²"""
+        return explained_share(X, y, self.predict(X, offset), sample_weight)
 
     def predict_interval(self, X: Any, level: float = 0.95, offset: Any = None) -> Floats:
         """For each row, the bounds on the mean of y that the coefficients' uncertainty leaves."""
@@ -243,10 +254,14 @@ class GLMRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
         return float(self._tables()[1][0, 0])
 
     def _response(self) -> Response:
+        self._check_fitted()
+        return response_for(self.family_)
+
+    def _chosen_response(self) -> Response:
         return response_for(member_for(checked_family(self.family), 2))
 
 
-class GLMClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
+class GLMClassifier(Classifier, _Linear):
     """Logistic regression, for two classes or more. Coefficients are log-odds against the first class.
 
     `prior_variance` is scikit-learn's `C`. See docs/regression.md.
@@ -261,6 +276,7 @@ class GLMClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._start_fit()
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
         table = Columns(X)
         self.classes_, labels = classes_of(target_column(y, table.length, "GLMClassifier"))
         if labels.min() == MISSING:
@@ -283,7 +299,7 @@ class GLMClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         odds = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
         return np.asarray(special.log_softmax(odds.T, axis=1), np.float64)
 
-    def predictive_proba(self, X: Any) -> Floats:
+    def predictive_proba(self, X: Any) -> Any:
         """Averaged over the Laplace posterior, so that rows far from the data get less extreme probabilities."""
         rows, response = self._centred_rows(X), ClassResponse(len(self.classes_))
         grid = stats.qmc.Sobol(response.outputs, scramble=False).random(_POSTERIOR_DRAWS) + 0.5 / _POSTERIOR_DRAWS

@@ -7,17 +7,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import RegressorMixin
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import EM_SHAPES, Estimator, GaussianPredictions, check_argument, target_column
+from sepset.data.states import states_of
+from sepset.estimators.base import EM_SHAPES, Estimator, GaussianPredictions, check_argument
+from sepset.estimators.targets import Regressor, refuse_misaligned, target_numbers
 from sepset.families import Gaussian
-from sepset.families.arguments import NON_NEGATIVE, number_column
-from sepset.families.support import Integers, Interval
+from sepset.families.arguments import NON_NEGATIVE
+from sepset.families.support import Integers
 from sepset.learning.choice import column_position
 from sepset.learning.em import run_em
 from sepset.learning.factors.ratings import Ratings, Side
-from sepset.model.labels import Label, LabelIndex, checked_label, sorted_labels
+from sepset.model.labels import Label, LabelIndex, plain
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import DataError, ModelError
 from sepset.runtime.memory import require_memory
@@ -25,7 +26,7 @@ from sepset.runtime.sparse import is_sparse
 from sepset.runtime.threads import parallel_map, serial_blas, spans
 
 
-class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # type: ignore[misc]
+class MatrixFactorization(Regressor, GaussianPredictions, Estimator):
     """Ratings from (user, item) pairs. `user` and `item` name X's columns if it has more than two.
 
     Each side's arrays end in a row for whoever was not seen, which holds the prior. See docs/factors.md.
@@ -64,13 +65,14 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
     def fit(self, X: Any, y: Any = None) -> Self:
         """Without y, X is a sparse matrix of users by items, whose stored entries are the ratings."""
         self._start_fit()
+        refuse_misaligned(X, y=y)
         if y is None and is_sparse(X):
             entries = sparse.coo_array(X)
             X, y = np.column_stack([entries.row, entries.col]), entries.data
         table = Columns(X, least_rows=2)
-        values = number_column(target_column(y, table.length, "MatrixFactorization"), table.length, "y", Interval())
+        values = target_numbers(y, table.length, "MatrixFactorization")
         self._pair = self._find_pair(table)
-        self.users_, self.items_ = (sorted_labels(map(_label, _ids(table, at).in_use())) for at in self._pair)
+        self.users_, self.items_ = (_known_ids(table, at) for at in self._pair)
         for name in ("_user_index", "_item_index"):
             self.__dict__.pop(name, None)
         shape, size = (len(self.users_), len(self.items_)), int(self.n_components)
@@ -106,6 +108,8 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
         """The items that a user has not rated, with their mean ratings, best first."""
         self._check_fitted()
         check_argument("n", n, Integers(1))
+        if not isinstance(plain(user), str | int | float):
+            raise DataError(f"user must be one user's id, not {user!r}")
         at, items = _position(self._user_index, user), np.arange(len(self.items_))
         items = np.delete(items, self._rated[slice(*self._rated_starts[at : at + 2])]) if at >= 0 else items
         means = self._moments(np.full(len(items), at), items, False)[0]
@@ -135,7 +139,7 @@ class MatrixFactorization(RegressorMixin, GaussianPredictions, Estimator):  # ty
             return [0, 1]
         if self.user is None or self.item is None or self.user == self.item or table.width < 2:
             raise DataError(
-                f"X needs two columns, of users and items, but n_features = {table.width}; or set user and item"
+                f"X needs two columns, of users and items, or else both user and item name one (n_features = {table.width})"
             )
         return [column_position(name, table.names, table.width) for name in (self.user, self.item)]
 
@@ -170,19 +174,21 @@ def _ids(table: Columns, column: int) -> Any:
     if is_sparse(table.matrix):
         raise DataError("a sparse X is a matrix of ratings, for `fit` alone and without y")
     cells = table.cells(column)
-    blank = [at for at, label in enumerate(cells.values) if label in ("", math.inf, -math.inf)]
+    blank = [at for at, label in enumerate(cells.values) if str(label).strip() in ("", "?", "inf", "-inf")]
     if (faulty := np.isin(cells.positions, [-1, *blank])).any():
         raise DataError(f"{table.place(int(faulty.argmax()), column)} is missing (NaN) or infinite")
     return cells
 
 
-def _label(value: Any) -> Label:
-    return checked_label(value, "a user or an item")
+def _known_ids(table: Columns, column: int) -> list[Label]:
+    _ids(table, column)
+    counts = +table.label_counts(column)  # without categories that no row has
+    return states_of(counts, table.title(column))
 
 
 def _position(index: LabelIndex, label: Any) -> int:
     """-1, the prior's row, for a label that was not seen."""
-    return found[0] if len(found := index.matches(label)) == 1 else -1
+    return found[0] if len(found := index.matches(label, loose=True)) == 1 else -1
 
 
 def _with_prior(side: Side) -> tuple[Floats, Floats]:

@@ -61,7 +61,7 @@ class Mixed(Estimator):
     def _part(self, X: Any, targets: Collection[int] = ()) -> tuple[Columns, Part]:
         self._check_fitted()
         self._check_parameters()
-        table, count = self._columns(X, self._layout.left_out, targets), len(self._components.log_weights)
+        table, count = self._columns(X, self._layout.left_out, targets, least_rows=0), len(self._components.log_weights)
         return table, Part(self._layout.blocks, self._layout.encode(table, self.on_unknown), table.length, count)
 
     def _scores(self, table: Columns, chunk: Chunk) -> Floats:
@@ -98,6 +98,7 @@ class Mixed(Estimator):
         return state | {
             "log_weights": self._components.log_weights,
             "blocks": [{"columns": list(block.columns), "members": members} for block, members in blocks],
+            "left_out": sorted(self._layout.left_out),
             "states": {column: list(variable.states) for column, variable in self._layout.variables.items()},
         }
 
@@ -121,13 +122,14 @@ class Mixed(Estimator):
                     raise ModelError(f"column {column} needs {len(members.states)} states")
             layout.blocks.append(Block(members[(0,) * len(members.batch_shape)], columns))
             batches.append(members)
-        if not set(layout.columns) <= set(range(layout.width)) or len(set(layout.columns)) < len(layout.columns):
-            raise ModelError("each block must have columns of its own")
+        columns = sorted([*layout.columns, *state["left_out"]])
+        if len(columns) != layout.width or columns != list(range(layout.width)):
+            raise ModelError("each column must be in one block, or be left out")
         self._adopt(layout, Components(log_weights, batches, []))
 
 
 def _refuse_impossible_rows(table: Columns, chunk: Chunk, highest: Floats) -> None:
-    if not highest.min() > -math.inf:
+    if not highest.min(initial=0) > -math.inf:
         row = chunk.span.start + int(np.argmin(highest > -math.inf))
         raise DataError(
             f"{table.place(row)} is impossible under every component: it has an outcome that the training rows "

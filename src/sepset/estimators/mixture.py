@@ -11,8 +11,9 @@ from sklearn.base import DensityMixin, clone
 
 from sepset.data.frames import OnFault
 from sepset.estimators import conditioning
-from sepset.estimators.base import EM_SHAPES, row_weights
+from sepset.estimators.base import EM_SHAPES
 from sepset.estimators.mixed import Mixed
+from sepset.estimators.targets import refuse_misaligned, row_weights
 from sepset.families import Multinomial
 from sepset.families.arguments import NON_NEGATIVE, checked_size
 from sepset.families.support import Integers
@@ -75,6 +76,7 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         self._start_fit()
+        refuse_misaligned(X, sample_weight=sample_weight)
         table = TrainingTable(X, self.family, correlated=self.covariance_type == "full")
         count, weights = int(self.n_components), row_weights(sample_weight, table.length)
         if table.length < max(count, 2):
@@ -109,15 +111,15 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean())
+        return float(self._some_scores(X).mean())
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion; lower is better."""
-        scores = self.score_samples(X)
+        scores = self._some_scores(X)
         return float(self.n_parameters_ * math.log(len(scores)) - 2 * scores.sum())
 
     def aic(self, X: Any) -> float:
-        return float(2 * self.n_parameters_ - 2 * self.score_samples(X).sum())
+        return float(2 * self.n_parameters_ - 2 * self._some_scores(X).sum())
 
     def sample(self, n_samples: int = 1, seed: Seed = None) -> tuple[Any, Ints]:
         """Rows, in a pandas frame if the columns have names, and their components. `seed` overrides `random_state`."""
@@ -209,6 +211,11 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
                 matrices[:, at[:, None], at] = members.covariance
         return matrices
 
+    def _some_scores(self, X: Any) -> Floats:
+        if not len(scores := self.score_samples(X)):
+            raise DataError("X has no rows")
+        return scores
+
     def _numeric_columns(self) -> list[int]:
         self._check_fitted()
         return [column for column in self._layout.columns if column not in self._layout.variables]
@@ -229,7 +236,7 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
     def _best_run(self, layout: Layout, rows: Rows, overall: Overall) -> Run[Components]:
         starts = Starts(rows, layout.width, int(self.n_components), self._generator())
         guesses = starts.guesses()
-        maximiser = Maximiser(layout.blocks, overall, guesses[0], self.smoothing)
+        maximiser = Maximiser(layout.blocks, overall, guesses[0], self.smoothing * overall.unit)
 
         def run(attempt: int) -> Run[Components]:
             start = starts.best(starts.guesses(restart=True) if attempt else guesses, maximiser)

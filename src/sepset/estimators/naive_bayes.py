@@ -1,28 +1,26 @@
 """Naive Bayes: a mixture whose components are the classes, and are known for the rows that have a label."""
 
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from sepset.data.frames import OnFault
-from sepset.estimators.base import EM_SHAPES, classes_of, row_weights, target_column
+from sepset.estimators.base import EM_SHAPES
 from sepset.estimators.mixed import Mixed
+from sepset.estimators.targets import Classifier, classes_of, refuse_misaligned, row_weights, target_column
 from sepset.families.arguments import NON_NEGATIVE
-from sepset.families.statistics import Statistics
 from sepset.families.support import Integers
 from sepset.learning.chunks import Chunk, Components, Sums
 from sepset.learning.em import Run, run_em
-from sepset.learning.maximisation import Maximiser, Overall
+from sepset.learning.maximisation import Maximiser
 from sepset.learning.training import TrainingTable, all_in_one, weighted_carrier
 from sepset.runtime.arrays import MISSING, Floats, Ints
 from sepset.runtime.errors import DataError, ModelError
 
 
-class NaiveBayes(ClassifierMixin, Mixed):  # type: ignore[misc]
+class NaiveBayes(Classifier, Mixed):
     """A classifier with a family for each column. Missing cells are summed out, and missing labels filled in by EM.
 
     `smoothing` is the pseudo-count of each outcome in each class. None and NaN in y mean no label, and so does the
@@ -56,6 +54,7 @@ class NaiveBayes(ClassifierMixin, Mixed):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._start_fit()
+        refuse_misaligned(X, y=y, sample_weight=sample_weight)
         table = TrainingTable(X, self.family, correlated=False)
         weights = row_weights(sample_weight, table.length)
         classes, labels = classes_of(target_column(y, table.length, "NaiveBayes"), self.unlabelled)
@@ -90,10 +89,8 @@ class NaiveBayes(ClassifierMixin, Mixed):  # type: ignore[misc]
             table.layout = table.layout.without(faults)
             return self._run(table, count, labels, weights)
         maximiser = Maximiser(table.layout.blocks, overall, clustered, self.smoothing)
-        pairs = zip(table.layout.blocks, overall.sums.statistics, strict=True)
-        counted = all(not block.is_vector or _counts_every_row(statistics, overall) for block, statistics in pairs)
-        start = maximiser.first_components(clustered, soft=not self.smoothing and (partly or not counted))
-        if counted and not partly:
+        start = maximiser.first_components(clustered, soft=partly or clustered.guessed)
+        if not (partly or clustered.guessed):
             return Run(start, [], True)
         overall.log_carrier = rows.sum(weighted_carrier)
         return run_em(functools.partial(maximiser.step, rows), start, self.max_iter, self.tol)
@@ -106,10 +103,6 @@ class NaiveBayes(ClassifierMixin, Mixed):  # type: ignore[misc]
 
 def _labelled_sums(count: int, chunk: Chunk) -> Sums:
     return chunk.first_sums(count, chunk.labels)
-
-
-def _counts_every_row(statistics: Statistics[Any], overall: Overall) -> bool:
-    return bool(statistics.family.support.rank) and math.isclose(statistics.weight[0], overall.weight, rel_tol=1e-12)
 
 
 def _pooled(sums: Sums) -> Sums:

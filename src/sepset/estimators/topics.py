@@ -37,7 +37,7 @@ class _TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         self._start_fit()
         counts = _counts(table := Columns(X))
-        if not counts.nnz:
+        if not counts.sum():
             raise DataError("X has no words: all its counts are zero")
         size = 48 * sum(counts.shape) * (self.n_components + 16) + 32 * counts.sum()
         require_memory(size, f"{self.n_components:,} topics of {counts.sum():,.0f} words")
@@ -174,7 +174,7 @@ class RestrictedBoltzmannMachine(_TopicModel):
     }
 
     def __init__(
-        self, n_components: int = 10, *, learning_rate: float = 0.01, max_iter: int = 30, random_state: Any = None
+        self, n_components: int = 10, *, learning_rate: float = 0.015, max_iter: int = 30, random_state: Any = None
     ) -> None:
         self.n_components = n_components
         self.learning_rate = learning_rate

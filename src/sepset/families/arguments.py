@@ -9,6 +9,7 @@ import numpy as np
 
 from sepset.families.support import Interval
 from sepset.model.frozen import float_array
+from sepset.model.labels import as_number
 from sepset.runtime.arrays import Floats, constant
 from sepset.runtime.errors import DataError, ModelError
 from sepset.runtime.memory import require_memory
@@ -24,17 +25,23 @@ def numbers(x: Any, name: str = "x") -> Floats:
         array: Any = x if type(x) is np.ndarray else np.ma.asanyarray(x)
         if array.dtype.kind not in "fiubO":
             raise TypeError
-        return constant(array if array is x else array.astype(np.float64, copy=False).filled(math.nan))
+        return constant(array if type(x) is np.ndarray else array.astype(np.float64, copy=False).filled(math.nan))
     except (TypeError, ValueError, OverflowError):
         raise DataError(f"{name} must hold real numbers, in rows of equal length") from None
 
 
 def number_column(given: Any, count: int, name: str, support: Interval) -> Floats:
-    values = numbers(given, name)
+    try:
+        values = numbers(given, name)
+    except DataError:
+        for row, cell in enumerate(given if np.iterable(given) else ()):
+            if isinstance(cell, str) and as_number(cell.strip()) is None:
+                raise DataError(f"{name} in row {row} is {str(cell)!r}, which is not a number") from None
+        raise
     if values.shape != (count,):
         raise DataError(f"{name} must have a number for each of the {count:,} rows, not the shape {values.shape}")
     if any(support.survey(values)):
-        row = (np.isnan(values) | support.outside(values)).argmax()
+        row = int((np.isnan(values) | support.outside(values)).argmax())
         cause = "missing (NaN)" if np.isnan(values[row]) else f"{values[row]:g}, outside the support: {support}"
         raise DataError(f"{name} in row {row} is {cause}")
     return values

@@ -1,8 +1,10 @@
 """p(x | η) = h(x) exp(η·T(x) - A(η)), and all that follows from it for any family."""
 
+import contextlib
 import functools
 import math
 import types
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar
 
@@ -17,7 +19,7 @@ from sepset.families.statistics import Statistics, Totals
 from sepset.families.support import Interval, Support
 from sepset.model.frozen import Frozen
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import DataError, ModelError, NoMaximum, listing
+from sepset.runtime.errors import DataError, ModelError, NoMaximum, TooLarge, listing
 from sepset.runtime.random import Seed, generator_for
 from sepset.runtime.threads import parallel_sum, spans
 
@@ -26,6 +28,7 @@ Result = TypeVar("Result")
 
 _CHUNK_CELLS = 2**16
 _ONES = np.ones((1, _CHUNK_CELLS))  # the weights of rows that have none
+_NORMALISED: weakref.WeakKeyDictionary[type, set[str]] = weakref.WeakKeyDictionary()
 
 
 class _FamilyMethod(Generic[Arguments, Result]):
@@ -66,6 +69,7 @@ class ExponentialFamily(Frozen):
         if not np.isfinite(calculus.bounded_log_partition(self, natural)).all():
             raise ModelError(f"the natural parameters {natural} are outside the domain of {name}")
         self._set(natural_parameters=natural)
+        self._check_normalised()
 
     # The parts
 
@@ -183,7 +187,7 @@ class ExponentialFamily(Frozen):
 
     def expectation(self, function: Callable[[Floats, Self], Floats]) -> Any:
         """The mean of function(x, member) for each member, by summing or integrating numerically."""
-        means = [grid.masses @ function(grid.points, self[index]) for index, grid in self._grids()]
+        means = [grid.mean_of(function(grid.points, self[index[1:]])) for index, grid in self._grids()]
         return np.reshape(means, self.batch_shape)[()]
 
     def entropy(self) -> Any:
@@ -280,6 +284,10 @@ class ExponentialFamily(Frozen):
         """How many rows it takes for each outcome to occur once, if the family's counts can be smoothed."""
         return None
 
+    def _evenly_spread(self, heights: Floats) -> Floats:
+        """Heights above the support's lower bound, on a scale where all members have about the same spread."""
+        return np.log(heights + heights.min(where=heights > 0, initial=1e300))
+
     # Plumbing
 
     def _with(self, **parameters: Any) -> Self:
@@ -310,6 +318,16 @@ class ExponentialFamily(Frozen):
             )
         for index in np.ndindex(self.batch_shape):
             yield (..., *index), Grid(self[index].log_prob, self.support, type(self).__name__)
+
+    def _check_normalised(self) -> None:
+        """A wrong A(η) would give wrong fits in silence. Two members are integrated, once for each family."""
+        checked = _NORMALISED.setdefault(type(self), set())
+        if self.family_name not in checked and isinstance(self.support, Interval):
+            for natural in (calculus.inner_point(self.domain), calculus.inner_point(self.domain, 0.7)):
+                if np.isfinite(calculus.bounded_log_partition(self, natural)):
+                    with contextlib.suppress(TooLarge):
+                        next(self._with(natural_parameters=natural)._grids())
+            checked.add(self.family_name)
 
     def _refuse(self, failed: Any, cause: str) -> None:
         if np.count_nonzero(failed):

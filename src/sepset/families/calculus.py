@@ -20,11 +20,11 @@ _MOST_HALVINGS = 60
 _LARGEST_TERM = 1e10  # beyond it, rounding hides the likelihood's changes
 
 
-def inner_point(domain: Domain) -> Floats:
+def inner_point(domain: Domain, depth: float = 1.0) -> Floats:
     def inside(low: float, high: float) -> float:
         if math.isfinite(low):
-            return (low + high) / 2 if math.isfinite(high) else low + 1
-        return high - 1 if math.isfinite(high) else 0.0
+            return low + depth * ((high - low) / 2 if math.isfinite(high) else 1)
+        return high - depth if math.isfinite(high) else 1 - depth
 
     return np.array([inside(low, high) for low, high in domain], np.float64)
 
@@ -59,6 +59,7 @@ def solve_for_mean(family: "ExponentialFamily", mean: Floats) -> tuple[Floats, F
     batch, mean = mean.shape[:-1], mean.reshape(-1, mean.shape[-1])
     natural = np.tile(family.natural_parameters.reshape(-1, mean.shape[-1])[0], (len(mean), 1))
     solved, active = np.zeros(len(mean), np.bool_), np.arange(len(mean))
+    first_sizes = np.abs(natural * mean).sum(axis=-1)  # large only because the start is far off
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             point, target = natural[active], mean[active]
@@ -68,7 +69,7 @@ def solve_for_mean(family: "ExponentialFamily", mean: Floats) -> tuple[Floats, F
             close = (decrement >= 0) & (decrement < 1e-13 * size)
             natural[active], moved = _line_search(family, point, target, step, np.where(close, math.inf, 0.0))
             solved[active] = close & (size < _LARGEST_TERM)
-            if not len(active := active[moved & ~close & (size < _LARGEST_TERM)]):
+            if not len(active := active[moved & ~close & (size < _LARGEST_TERM + 2 * first_sizes[active])]):
                 break
     return natural.reshape(*batch, -1), ~solved.reshape(batch)
 
@@ -88,6 +89,9 @@ def _line_search(
     def objective(point: Floats) -> Floats:
         return np.asarray(bounded_log_partition(family, point) - (point * mean).sum(axis=-1))
 
+    low, high = np.array(family.domain, np.float64).T
+    reach = (np.where(step > 0, high - natural, natural - low) / np.abs(step)).min(axis=-1, keepdims=True)
+    step = step * np.where(reach <= 1, 0.9 * reach, 1.0)
     before, result, moved = objective(natural), natural.copy(), np.zeros(len(natural), np.bool_)
     for halvings in range(_MOST_HALVINGS):
         trial = natural + step / 2**halvings

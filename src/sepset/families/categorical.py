@@ -16,7 +16,7 @@ from sepset.families.observations import Observations
 from sepset.families.support import Integers, Vectors
 from sepset.model.frozen import by_label
 from sepset.model.labels import Label, LabelIndex, checked_label, plain, sorted_labels
-from sepset.runtime.arrays import Floats, constant
+from sepset.runtime.arrays import Floats, constant, unmasked
 from sepset.runtime.errors import DataError, ModelError, UnknownLabel
 
 _SUM_TOLERANCE = 1e-5
@@ -246,9 +246,6 @@ class _DenseCounts(PartedObservations):
         """A row draws once for each of its counts."""
         return np.nansum(self.rows, axis=1)[None]
 
-    def features(self, generator: np.random.Generator) -> Floats:
-        return np.asarray(np.sqrt(self.rows / np.maximum(self.exposure.T, 1)))
-
 
 @functools.lru_cache(64)
 def _unbounded(count: int) -> Sequence[tuple[float, float]]:
@@ -259,7 +256,7 @@ def _distinct(x: Any) -> tuple[list[Any], Any]:
     """The distinct labels, and each cell's position among them; -1 for None and NaN."""
     import pandas as pd
 
-    cells = np.asarray(x, None if hasattr(x, "dtype") else object)
+    cells = np.asarray(unmasked(x), None if hasattr(x, "dtype") else object)
     try:
         picks, values = pd.factorize(cells.ravel())
     except TypeError:

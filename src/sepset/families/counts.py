@@ -165,6 +165,9 @@ class Poisson(_CountFromZero):
     def _rows_with_each_outcome(self) -> float:
         return 0.0
 
+    def _evenly_spread(self, heights: Floats) -> Floats:
+        return np.sqrt(heights)
+
 
 class Geometric(ExponentialFamily):
     """The trials up to and including the first success, as in SciPy. T(x) = x - 1 counts the failures."""

@@ -55,6 +55,10 @@ class LinearObservations(Observations):
         return statistics[:, 0] if self.family.support.rank else statistics
 
     def features(self, generator: np.random.Generator) -> Floats:
+        """Above a bound, spreads mostly grow with the mean, and k-means would only split the highest cluster."""
+        support = self.family.support
+        if not support.rank and math.isfinite(support.lower) and math.isinf(support.upper):
+            return self.family._evenly_spread(self.rows - support.lower)
         return np.where(self._counted.repeat(len(self.family.domain), axis=0) > 0, self._terms, math.nan).T
 
     @functools.cached_property
@@ -74,6 +78,7 @@ class PartedObservations(LinearObservations):
     def __init__(self, family: Any, rows: Floats, complete: bool) -> None:
         super().__init__(family, rows, complete)
         self._parted = np.flatnonzero([] if complete else ~np.isnan(rows).all(axis=1) & (self._counted[0] == 0))
+        self.needs_members = len(self._parted) > 0
 
     def add_exponents(self, members: Any, scores: Floats) -> None:
         super().add_exponents(members, scores)
@@ -82,8 +87,9 @@ class PartedObservations(LinearObservations):
 
     def statistics(self, weights: Floats, members: Any) -> Totals[Any]:
         statistics = super().statistics(weights, members)
-        if not len(self._parted) or members is None:
+        if not len(self._parted):
             return statistics
+        members = self.family._broadcast((len(weights),)) if members is None else members
         shares, expected = weights[:, self._parted], members._given_part(self.rows[self._parted]).statistics
         return statistics + Totals(self.family, shares.sum(axis=1), np.einsum("kn,kns->ks", shares, expected))
 
@@ -91,6 +97,9 @@ class PartedObservations(LinearObservations):
         means = members.mean[:, None, :].repeat(len(self.rows), axis=1)
         means[:, self._parted] = members._given_part(self.rows[self._parted]).cells
         return means, None
+
+    def features(self, generator: np.random.Generator) -> Floats:
+        return np.asarray(np.sqrt(self.rows / np.maximum(self.exposure.T, 1)))
 
 
 class SparseObservations(Observations):
@@ -117,8 +126,9 @@ class SparseObservations(Observations):
         return Totals(self.family, weight, total.reshape(len(weights), columns, -1))
 
     def features(self, generator: np.random.Generator) -> Floats:
-        """Roots of shares, whose distances are Hellinger's; in many dimensions, a random projection of them."""
-        terms = self._terms.multiply(1 / np.maximum(self._terms.sum(axis=1), 1)[:, None]).sqrt().tocsr()
+        """Roots of counts, or of a vector's shares; in many dimensions, a random projection of them."""
+        totals = np.maximum(self._terms.sum(axis=1), 1)[:, None] if self.family.support.rank else 1.0
+        terms = self._terms.multiply(1 / totals).sqrt().tocsr()
         if terms.shape[1] <= _SKETCH_COLUMNS:
             return np.asarray(terms.toarray())
         return np.asarray(terms @ generator.standard_normal((terms.shape[1], _SKETCH_COLUMNS), np.float32))

@@ -41,6 +41,8 @@ class Whitening:
 
 
 class GaussianObservations(Observations):
+    needs_members = True
+
     def __init__(self, family: Any, rows: Floats, complete: bool) -> None:
         super().__init__(family, constant(rows), complete)
 

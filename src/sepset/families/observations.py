@@ -15,6 +15,8 @@ from sepset.runtime.arrays import Floats
 
 
 class Observations:
+    needs_members = False  # whether `first_statistics` are only a guess at `statistics`
+
     def __init__(self, family: Any, rows: Any, complete: bool) -> None:
         self.family = family
         self.rows = rows

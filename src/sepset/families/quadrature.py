@@ -40,6 +40,14 @@ class Grid:
         self.masses: Floats = masses[masses > 0] / masses.sum()
         self._below = np.cumsum(self.masses) - (0 if support.discrete else self.masses / 2)
 
+    def mean_of(self, values: Floats) -> float:
+        """Of a value at each point. What is left at an open end of the grid shows a tail too heavy to cut off."""
+        terms = self.masses * values
+        ends = terms[[0, -1]][np.isinf([self._support.lower, self._support.upper]) & (self.masses[[0, -1]] < 1e-15)]
+        if np.abs(ends).sum() > 1e-7 * np.abs(terms).sum() > 1e-15:
+            raise ModelError("this moment is infinite, or its tail too heavy to integrate; define it in the family")
+        return float(terms.sum())
+
     def cdf(self, x: Floats) -> Floats:
         if self._support.discrete:
             return np.append(0.0, self._below)[np.searchsorted(self.points, x, side="right")]

@@ -10,7 +10,7 @@ import numpy as np
 from sepset.runtime.arrays import Flags, Floats, constant
 from sepset.runtime.compilation import inlined, vector_kernel
 
-_SIMPLEX_TOLERANCE = 1e-5  # shares written to six places, or held in single precision
+_SIMPLEX_TOLERANCE = 5e-3  # shares written to three places
 
 
 class Support:

@@ -4,7 +4,7 @@ import collections
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,8 @@ def parse_json(text: str, error: type[SepsetError]) -> Any:
         raise error("this JSON is nested too deeply, or holds too long a number") from None
 
 
-def read_document(text: str) -> _Entry:
+def read(text: str, other_kinds: Mapping[str, Callable[[_Entry], Any]] | None = None) -> Any:
+    """A network, or what one of `other_kinds` makes of the document."""
     document = parse_json(text, ModelError)
     if not isinstance(document, dict) or document.get("format") != "sepset":
         raise ModelError('this JSON is no sepset model: it lacks "format": "sepset"')
@@ -71,10 +72,10 @@ def read_document(text: str) -> _Entry:
             f"the file has format version {document.get('version')!r}, and this sepset reads {VERSION}; "
             "a later version needs a later sepset"
         )
-    return document
+    return (other_kinds or {}).get(str(document.get("kind")), _network)(document)
 
 
-def network_in(document: _Entry) -> BayesianNetwork | MarkovNetwork:
+def _network(document: _Entry) -> BayesianNetwork | MarkovNetwork:
     if document.get("kind") not in ("BayesianNetwork", "MarkovNetwork"):
         raise ModelError(f"this sepset knows no model of the kind {document.get('kind')!r}")
     declared = _entries(document, "variables", _variable)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import inspect
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -30,6 +31,8 @@ from sepset.runtime.sparse import is_sparse
 _AUTO = "auto"
 _MANY_LABELS = 50
 _UNIQUE_SHARE = 0.7  # of its cells; a column with more distinct labels holds ids or free text
+_CODE = re.compile(r"0\d+")
+_AMOUNT = re.compile(r"[-+]?[$€£¥]? ?\d+([,.' ]\d{3})*([,.]\d+)? ?[$€£¥%]?")
 
 _Request = tuple[Any, Sequence[int]]  # a family, "auto" or None, and its columns
 
@@ -83,7 +86,7 @@ def checked_family(given: Any) -> Any:
         return BUILT_IN[given.lower()]
     if _is(given, ExponentialFamily):
         return given
-    advice = LabelIndex(BUILT_IN, "families").advice(given, "names")
+    advice = f"The names are {listing(BUILT_IN, most=len(BUILT_IN))}."
     raise DataError(f"{given!r} is no family: give a class from sepset.families, a member, or a name. {advice}")
 
 
@@ -144,10 +147,17 @@ def _resolved(wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], la
 
 
 def _spell_numbers(cells: Mapping[Any, int]) -> bool:
-    """A few other texts among many numbers are mistakes, to be named when the column is read."""
+    """A few other texts among many numbers are mistakes, and so are amounts such as $1,200.
+
+    They are named when the column is read. Digits with a leading zero are a code, such as a postal one.
+    """
+    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
     numbers = numbers_of(list(cells))
     good = sum(number is not None and number == number for number in numbers)
-    return None not in numbers or good > max(_MANY_LABELS / 5, 4 * numbers.count(None))
+    odd = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
+    if any(map(_CODE.fullmatch, texts)):
+        return False
+    return all(_AMOUNT.fullmatch(str(cell).strip()) for cell in odd) or good > max(_MANY_LABELS / 5, 4 * len(odd))
 
 
 def member_for(family: Any, width: int) -> ExponentialFamily:

@@ -50,10 +50,16 @@ class Sums:
     log_likelihood: float
     counts: Floats
     statistics: list[Statistics[Any]]
+    guessed: bool = False
 
     def __add__(self, other: "Sums") -> "Sums":
         statistics = list(map(operator.add, self.statistics, other.statistics))
-        return Sums(self.log_likelihood + other.log_likelihood, self.counts + other.counts, statistics)
+        return Sums(
+            self.log_likelihood + other.log_likelihood,
+            self.counts + other.counts,
+            statistics,
+            self.guessed or other.guessed,
+        )
 
 
 class Chunk:
@@ -98,7 +104,8 @@ class Chunk:
     def first_sums(self, count: int, labels: Ints | None) -> Sums:
         """Of rows in known components, or all in one. No model is needed, and cells count as independent."""
         shares = self.weights[None] if labels is None else (labels == np.arange(count)[:, None]) * self.weights
-        return Sums(0.0, shares.sum(axis=1), [each.first_statistics(shares) for each in self.observations])
+        statistics = [each.first_statistics(shares) for each in self.observations]
+        return Sums(0.0, shares.sum(axis=1), statistics, any(each.needs_members for each in self.observations))
 
 
 @dataclasses.dataclass

@@ -20,6 +20,8 @@ from sepset.runtime.arrays import Flags, Floats
 from sepset.runtime.errors import DataError, NoMaximum
 
 _TINY = 1e-300
+_NO_WEIGHT = 1e-10  # rows
+_FADED = 1e-9  # of a typical variance
 
 
 @dataclasses.dataclass
@@ -38,10 +40,12 @@ class Overall:
 class Guard:
     """The estimates of one block. `overall` and `clustered` are first statistics: of all rows, and of a first guess."""
 
-    def __init__(self, block: Block, overall: Statistics[Any], clustered: Any, smoothing: float, unit: float) -> None:
-        self.family, self._unit = block.family, unit
+    def __init__(
+        self, block: Block, overall: Statistics[Any], clustered: Any, smoothing: float, whole: Overall
+    ) -> None:
+        self.family, self._unit = block.family, whole.unit
         self.overall, self._pseudo_counts = overall, pseudo_counts(overall.family, smoothing)
-        self._typical = self._smoothed(overall)
+        self._typical: Any = self._smoothed(overall)
         if isinstance(overall, Moments):  # clusters may lie far apart, so a typical row has the spread within one
             within = (clustered.weight * clustered.spread).sum(axis=0) / np.maximum(clustered.weight.sum(axis=0), _TINY)
             useless = flat(np.ones(()) if overall.family.logarithmic else overall.centre, within)
@@ -50,19 +54,27 @@ class Guard:
         # A spread needs a row more than it has dimensions, and with no more than that it can be as small as any.
         spreads = not self.family.support.discrete and self.family.free_parameters > 1
         size = len(block.columns) if isinstance(self.family, MultivariateGaussian) else 1
-        self._least = unit * (size + 1.5 if spreads else 1e-10)
+        self._least = whole.unit * (size + 1.5 if spreads else _NO_WEIGHT)
+        self._fades = size > 1 and overall.weight.min() < whole.weight * (1 - 1e-12)
 
     def first_members(self, clustered: Statistics[Any], soft: bool) -> Any:
         """With `soft`, whatever occurs in any row is possible in every component: EM can never leave a zero."""
         held = np.ones(clustered.weight.shape, np.bool_) if soft and isinstance(clustered, Totals) else None
-        members = self._estimate(clustered, self._typical, held, min(self._least, 2.5 * self._unit))[0]
+        members = self._estimate(
+            clustered, self._typical, held, min(self._least, (2.5 if soft else _NO_WEIGHT) * self._unit)
+        )[0]
         if type(members) is type(self.family):
             return members
         return self.family._with(mean=members.mean, covariance=_diagonal(members.variance))
 
     def estimate(self, statistics: Statistics[Any], held: Flags | None) -> tuple[Any, Flags | None, float]:
         """The members, where they are held, and their log prior."""
-        return self._estimate(statistics, self.typical, held, self._least)
+        found = self._estimate(statistics, self.typical, held, self._least)
+        if self._fades:  # filled cells bring the last variance with them, so it never gets to zero
+            precisions = found[0].whitening.matrices.diagonal(axis1=1, axis2=2) ** 2
+            if (faded := (_FADED * precisions * self._typical.spread).max(axis=1) > 1).any():
+                return self._estimate(statistics, self.typical, faded if held is None else faded | held, self._least)
+        return found
 
     def _estimate(self, statistics: Any, typical: Any, held: Any, least: float) -> tuple[Any, Flags | None, float]:
         if statistics.weight.min() < least:
@@ -114,7 +126,7 @@ class Maximiser:
     def __init__(self, blocks: Sequence[Block], overall: Overall, clustered: Sums, smoothing: float) -> None:
         self.overall = overall
         parts = zip(blocks, overall.sums.statistics, clustered.statistics, strict=True)
-        self.guards = [Guard(*part, smoothing, overall.unit) for part in parts]
+        self.guards = [Guard(*part, smoothing, overall) for part in parts]
 
     def first_components(self, clustered: Sums, soft: bool) -> Components:
         pairs = zip(self.guards, clustered.statistics, strict=True)

@@ -53,7 +53,8 @@ class Starts:
 def _scaled(columns: Floats, weights: Floats, generator: np.random.Generator) -> tuple[list[Floats], Ints]:
     """The features in units of their own spread, and where spreads differ also in one unit for all; and their order.
 
-    Rows are sorted along a random direction, so that their order, and repeats in place of weights, change nothing.
+    Rows are sorted along a random direction, whose cells are dealt to the columns by their skew. So neither the
+    order of rows or columns, nor repeats in place of weights, change the clusters.
     """
     missing = np.isnan(columns)
     shares = np.where(missing, 0.0, weights)
@@ -62,7 +63,9 @@ def _scaled(columns: Floats, weights: Floats, generator: np.random.Generator) ->
     columns = np.where(missing, 0.0, columns - (shares * columns).sum(axis=1, keepdims=True))
     spreads = np.sqrt((shares * columns * columns).sum(axis=1, keepdims=True))
     units = np.where(spreads > 0, spreads, 1.0)
-    order = np.einsum("ij,i->j", columns, generator.standard_normal(len(columns)) / units[:, 0]).argsort()
+    standard = columns / units
+    by_shape = (shares * standard * standard * standard * (1 + 0.1 * standard)).sum(axis=1).argsort()
+    order = np.einsum("ij,i->j", standard, generator.standard_normal(len(columns))[by_shape.argsort()]).argsort()
     columns[missing] = np.nan
     columns = np.ascontiguousarray(columns.take(order, axis=1))
     return [columns / units, *([columns / units.max()] if spreads.max() > 1.2 * spreads.min() else [])], order

@@ -1,11 +1,12 @@
 """Variational Bayes for a mixture. It keeps only the components that raise a lower bound on the evidence.
 
 A family with a conjugate prior has its parameters integrated out. Any other keeps point estimates, and pays for
-them by Laplace's approximation, as in factorised asymptotic Bayes.
+them as in BIC.
 """
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from sepset.families.conjugate import prior_type
 from sepset.learning.chunks import Components, Rows, Sums
 from sepset.learning.em import Run, run_em
 from sepset.learning.maximisation import Guard, Maximiser
+from sepset.runtime.arrays import Ints
 
 _TRIAL_STEPS = 20
 _EMPTY = 0.5  # rows
@@ -30,13 +32,12 @@ class Variational(Maximiser):
         self._normalisers = [None if prior is None else prior.log_normaliser() for prior in self._priors]
 
     def run(self, rows: Rows, start: Components, max_iter: int, tol: float) -> Run[Components]:
-        """Steps alone take very long to empty a needless component, so each is tried without, the smallest first."""
+        """Steps alone take very long to empty a needless component, so the mixture is also tried with fewer."""
         step = functools.partial(self.step, rows)
         run = run_em(step, step(start)[1], max_iter, tol)
         while len(run.model.log_weights) > 1:
-            for dropped in np.argsort(run.model.log_weights):
-                fewer = run.model.only(np.arange(len(run.model.log_weights)) != dropped)
-                trial = run_em(step, step(fewer)[1], _TRIAL_STEPS, tol / 10, goal=run.objective)
+            for kept in _fewer(np.argsort(run.model.log_weights)):
+                trial = run_em(step, step(run.model.only(kept))[1], _TRIAL_STEPS, tol / 10, goal=run.objective)
                 if trial.objective > run.objective:
                     break
             else:
@@ -58,9 +59,8 @@ class Variational(Maximiser):
             prior = self._priors[at]
             if prior is None:
                 members, held, _ = self.guards[at].estimate(statistics, None if held is None else held[alive])
-                rows, half = statistics.weight + 1, members.free_parameters / 2
-                offsets = -half / rows
-                result.log_prior -= (half * np.log(rows) + offsets * statistics.weight).sum()
+                offsets = np.zeros(statistics.weight.shape)
+                result.log_prior -= offsets.size * members.free_parameters * math.log1p(self.overall.weight) / 2
             else:
                 posterior = prior.update(statistics)
                 members, offsets = posterior.expected_member()
@@ -72,6 +72,16 @@ class Variational(Maximiser):
             result.held.append(held)
             result.offsets.append(offsets)
         return result
+
+
+def _fewer(ascending: Ints) -> Iterator[Ints]:
+    """Without each component, the smallest first; and as overfitted ones may each hold their ground, without many."""
+    for place in range(len(ascending)):
+        yield np.delete(ascending, place)
+    count = (len(ascending) - 1) // 2
+    while count:
+        yield ascending[-count:]
+        count //= 2
 
 
 def _prior(guard: Guard) -> Conjugate | None:

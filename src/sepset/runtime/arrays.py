@@ -19,3 +19,10 @@ def constant(values: Any) -> Floats:
     view = np.asarray(values, np.float64, "C").view()
     view.setflags(write=False)
     return view
+
+
+def unmasked(values: Any) -> Any:
+    """A masked array with NaN for its masked cells, and anything else as it is."""
+    if type(values) is np.ndarray or not np.ma.is_masked(values):
+        return values
+    return np.ma.filled(values.astype(np.float64 if values.dtype.kind in "fiub" else object), np.nan)

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from sepset.model.networks import checked_network
+from sepset.model.networks import BayesianNetwork, MarkovNetwork
 from sepset.runtime.errors import DataError, ModelError, listing
 from sepset.runtime.files import FilePath, extension, naming, read_text, replacing
 from sepset.store import estimators
@@ -31,17 +31,19 @@ def load(path: FilePath, families: Iterable[type] = ()) -> Any:
     with naming(path):
         if extension(path) != ".json":
             return module.read(text)
-        document = module.read_document(text)
-        if str(document.get("kind")) in estimators.KINDS:
-            return estimators.restored(document, families)
-        return module.network_in(document)
+        return module.read(
+            text, dict.fromkeys(estimators.KINDS, lambda document: estimators.restored(document, families))
+        )
 
 
 def save(model: Any, path: FilePath) -> None:
     """Write a network or a fitted estimator, whole or not at all. Only .json keeps everything: see docs/formats.md."""
-    write = _format_of(path).write
-    if not estimators.is_estimator(model):
-        model = checked_network(model)
+    if isinstance(model, BayesianNetwork | MarkovNetwork):
+        write = _format_of(path).write
+    elif not estimators.is_estimator(model):
+        raise ModelError(
+            f"save(model, path) takes one of sepset's networks or estimators, not a {type(model).__name__}"
+        )
     elif extension(path) == ".json":
         write = estimators.write
     else:

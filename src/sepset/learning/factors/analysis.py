@@ -21,6 +21,7 @@ from sepset.runtime.threads import parallel_sum, spans
 
 LEAST_NOISE = 1e-6  # of a column's variance
 _NO_NOISE = 1e-13  # of all the columns' variance
+_FIRST_STEPS = 4  # of the classical fixed point, from no factors at all
 _CHUNK_CELLS = 2**18
 _LOG_TWO_PI = math.log(2 * math.pi)
 
@@ -123,6 +124,19 @@ def _principal(scatter: _Scatter, count: int) -> Run[Factors]:
 
 
 def _analysed(scatter: _Scatter, count: int, max_iter: int, tol: float) -> Run[Factors]:
+    """The likelihood has other peaks, mostly where some column is left little noise; more starts are then tried."""
+    shares, runs = np.ones(len(scatter.mean)), []
+    for _ in range(_FIRST_STEPS):
+        loadings = scatter.best_for(scatter.variances * shares, count)[1].loadings
+        shares = np.maximum(1 - np.square(loadings).sum(axis=1) / scatter.variances, 0.01)
+    for start in (shares, np.full(len(shares), 0.5), np.full(len(shares), 0.05)):
+        runs.append(_searched(scatter, np.log(start), count, max_iter, tol))
+        if (runs[0].model.noise > 1e-3 * scatter.variances).all():
+            break
+    return max(runs, key=lambda run: round(run.objective, 6))
+
+
+def _searched(scatter: _Scatter, start: Floats, count: int, max_iter: int, tol: float) -> Run[Factors]:
     """A quasi-Newton search. EM would take thousands of steps wherever some noise is near zero."""
     constant = np.log(scatter.variances).sum() / 2  # without it, the search would depend on the columns' units
 
@@ -130,7 +144,7 @@ def _analysed(scatter: _Scatter, count: int, max_iter: int, tol: float) -> Run[F
         height, model = scatter.best_for(scatter.variances * np.exp(log_shares), count)
         return -height - constant, (1 + (np.square(model.loadings).sum(axis=1) - scatter.variances) / model.noise) / 2
 
-    trace, start = [], np.full(len(scatter.mean), math.log(0.5))
+    trace: list[float] = []
     found = optimize.minimize(
         depth,
         start,
@@ -172,5 +186,8 @@ def _step(rows: Floats, variances: Floats, isotropic: bool, model: Factors) -> t
 
 def _checked_noise(noise: float, total: float) -> float:
     if not noise > _NO_NOISE * total:
-        raise NoMaximum("no maximum exists: the components fit the rows exactly, and leave no noise. Ask for fewer.")
+        raise NoMaximum(
+            "no maximum exists: the components fit the rows exactly, and leave no noise. Ask for fewer; or "
+            "if one column dwarfs the others, rescale it."
+        )
     return noise

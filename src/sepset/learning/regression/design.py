@@ -4,12 +4,14 @@ Coefficients have a row for each output. Their first column is the intercept, at
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 
 from sepset.learning.regression.responses import Response
 from sepset.runtime.arrays import Floats
+from sepset.runtime.memory import require_memory
 from sepset.runtime.sparse import dense, is_sparse
 from sepset.runtime.threads import parallel_sum, spans
 
@@ -89,13 +91,14 @@ class Design:
 
 def centred(rows: Any) -> tuple[Any, Floats]:
     """The rows about an origin, and that origin. Only columns far from zero are worth a copy."""
-    probe = rows[:: max(rows.shape[0] // _PROBE_ROWS, 1)]
-    if is_sparse(rows):
-        return rows, np.zeros(rows.shape[1])
+    probe = dense(rows[:: max(rows.shape[0] // _PROBE_ROWS, 1)])
     with np.errstate(all="ignore"):
         origin = probe.mean(axis=0)
         far = (origin**2 > _FAR**2 * np.square(probe - origin).mean(axis=0)).any()
-    return (rows - origin, origin) if far else (rows, np.zeros(rows.shape[1]))
+    if not far:
+        return rows, np.zeros(rows.shape[1])
+    require_memory(8 * math.prod(rows.shape) * is_sparse(rows), "centring a sparse X whose column is far from zero")
+    return dense(rows) - origin, origin
 
 
 def _grams(rows: Any, curvatures: Floats | None, weights: Floats | None) -> Floats:

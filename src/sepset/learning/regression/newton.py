@@ -4,6 +4,7 @@ A Hessian costs several gradients. So on many rows, a sample supplies the start 
 long as it converges quickly; that of all the rows is formed at the end, where the standard errors need it anyway.
 """
 
+import contextlib
 import dataclasses
 import math
 
@@ -86,13 +87,14 @@ class Problem:
         sample = design.sampled(count)
         share = sample.weight / design.weight
         precision = None if self.precision is None else self.precision * share
-        try:
+        # A sample may lack the rows that make the maximum exist, or have so few of them that it misleads.
+        with contextlib.suppress(DataError):
             guess = dataclasses.replace(self, precision=precision, max_iter=12)._climb(sample, start, None, 1e-4)
-        except DataError:  # a sample may well lack the rows that make the maximum exist
-            return self._climb(design, start, None)
-        if guess.converged and math.isfinite((point := self._at(design, guess.coefficients, False)).height):
-            point.grams = design.plain_grams() if self.response.plain_information else guess.grams / share
-            return self._climb(design, guess.coefficients, point)
+            if guess.converged:
+                point = self._at(design, guess.coefficients, False)
+                point.grams = design.plain_grams() if self.response.plain_information else guess.grams / share
+                if (optimum := self._climb(design, guess.coefficients, point)).converged:
+                    return optimum
         return self._climb(design, start, None)
 
     def _at(self, design: Design, coefficients: Floats, curved: bool) -> Point:
@@ -114,7 +116,9 @@ class Problem:
                 before = gain
                 step[self.free] = hessian.solve(point.gradient.ravel()[self.free])
                 gain, step = float(step @ point.gradient.ravel()), step.reshape(coefficients.shape)
-                enough = settled * grams[:, 0, 0].sum()
+                curvature = grams[:, 0, 0].sum()
+                unit = math.sqrt(design.weight / curvature) if self.response.has_units else 1.0  # of a predictor
+                enough = settled * curvature * unit**2
                 informed = fresh or self.response.plain_information
                 if self.response.quadratic:
                     done = gain <= 1e-20 * point.squares or steps == 3  # the rest is rounding
@@ -126,7 +130,7 @@ class Problem:
                 due = not informed and gain * min(gain / before or 1.0, 1.0) <= enough
                 fresh = not self.response.quadratic and (not thrifty or due or gain > _SLOW * before)
                 previous, (coefficients, point) = point, self._stepped(design, coefficients, step, point, fresh)
-                if last and point.distance(previous) < min(300 * math.sqrt(settled), 0.2):
+                if last and point.distance(previous) < min(300 * math.sqrt(settled), 0.2) * unit:
                     return Optimum(coefficients, point, grams if point.grams is None else point.grams, steps, True)
                 # Towards a maximum at infinity, steps go on moving some predictors while they gain nothing.
                 flat_steps = (

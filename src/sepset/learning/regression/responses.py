@@ -32,6 +32,8 @@ class Response:
 
     def __init__(self, family: Any) -> None:
         self.family = family
+        # A natural parameter that is bounded is a rate, in y's own units; the others are logarithms.
+        self.has_units = len(family.domain) == 1 and tuple(family.domain[0]) != (-math.inf, math.inf)
 
     def statistic(self, y: Floats) -> Floats:
         return self.family.sufficient_statistics(y)[:, 0]
@@ -48,8 +50,7 @@ class Response:
 
     def terms(self, predictors: Floats, y: Floats, curved: bool) -> Terms:
         natural, family = predictors[0, :, None], self.family
-        unbounded = tuple(family.domain[0]) == (-math.inf, math.inf)
-        log_partition = family.log_partition(natural) if unbounded else bounded_log_partition(family, natural)
+        log_partition = bounded_log_partition(family, natural) if self.has_units else family.log_partition(natural)
         curvatures = family.log_partition_hessian(natural).reshape(1, -1) if curved else None
         return Terms(y * predictors[0] - log_partition, y - family.log_partition_gradient(natural).T, curvatures)
 

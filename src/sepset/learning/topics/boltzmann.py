@@ -54,6 +54,9 @@ def train(
     joined[:-1, :-1] = 0.01 * generator.standard_normal((words, size))
     joined[:-1, -1] = np.log(frequencies / frequencies.sum())
     machine, counts = Machine(joined[:-1, :-1], joined[:-1, -1], joined[-1, :-1]), counts.astype(np.float32)
+    rate *= (
+        100 * documents / float(counts.sum())
+    ) ** 0.5  # the fewer its words, the more each must weigh in a document
     batches = spans(documents, min(_BATCH, -(-documents // _LEAST_UPDATES)))
     drift, spread, updates, trace = np.zeros_like(joined), np.zeros_like(joined), 0, []
     with Progress("Contrastive divergence", epochs * len(batches)) as progress:
