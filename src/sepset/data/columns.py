@@ -116,7 +116,7 @@ class Columns:
         places = [] if whole else [self._order[column] for column in columns]
         matrix = (self.matrix if whole else self.matrix[:, places]).astype(np.float64, copy=False)
         if is_sparse(matrix):
-            if keep_sparse and _ABSENT not in places and not np.isnan(matrix.data).any():
+            if keep_sparse and _ABSENT not in places and not math.isnan(matrix.data.min(initial=0)):
                 return matrix
             require_memory(8 * math.prod(matrix.shape), "holding the sparse matrix with its zeros")
             matrix = matrix.toarray()

@@ -12,8 +12,8 @@ from sepset.estimators.base import EM_SHAPES, Estimator
 from sepset.families import Gaussian
 from sepset.families.arguments import NON_NEGATIVE, checked_size
 from sepset.families.centred import flat
-from sepset.families.support import Integers
-from sepset.learning.factors.analysis import LEAST_NOISE, Factors, fit_factors
+from sepset.families.support import Integers, Interval
+from sepset.learning.factors.analysis import LEAST_NOISE, Factors, Scatter, fit_complete, fit_incomplete
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError, ModelError, NoMaximum, listing
 from sepset.runtime.memory import require_memory
@@ -53,11 +53,15 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         if self.n_components > table.width:
             raise DataError(f"n_components is {self.n_components}, more than the columns: n_features = {table.width}")
         require_memory(64 * table.width * max(min(table.length, table.width), self.n_components**2), "the fit")
-        rows = _rows(table)
-        weight, variances = self._survey(table, rows)
+        (rows, missing), settings = _rows(table), (int(self.n_components), self._isotropic, self.max_iter, self.tol)
         with serial_blas():
-            incomplete = variances if weight.min() < table.length else None
-            run = fit_factors(rows, incomplete, int(self.n_components), self._isotropic, self.max_iter, self.tol)
+            if missing:
+                variances = self._checked_variances(table, *_column_moments(table, rows))
+                run = fit_incomplete(rows, variances, *settings)
+            else:
+                scatter = Scatter(rows)
+                variances = self._checked_variances(table, scatter.mean, scatter.variances)
+                run = fit_complete(scatter, *settings)
         model = run.model.oriented()
         loadings = model.loadings @ _varimax(model.loadings) if self.rotation else model.loadings
         largest = np.take_along_axis(loadings, (abs(loadings) / np.sqrt(model.noise)[:, None]).argmax(axis=0)[None], 0)
@@ -127,23 +131,15 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self._check_fitted()
         return len(self.components_)
 
-    def _survey(self, table: Columns, rows: Floats) -> tuple[Floats, Floats]:
-        """Each column's number of cells, and its variance."""
-
-        def of_span(span: slice) -> Any:
-            return Gaussian().observe(rows[span], complete=False).statistics(np.ones((1, len(rows[span]))), None)
-
-        columns = parallel_sum(of_span, spans(len(rows), max(2**17 // table.width, 256)))[0]
-        for column in np.flatnonzero(columns.weight == 0).tolist():
-            raise DataError(f"{table.title(column)} is empty")
-        for column in np.flatnonzero(~np.isfinite(columns.spread)).tolist():
-            raise DataError(f"{table.title(column)} is spread too widely for its variance to be a double")
-        for column in () if self._isotropic else np.flatnonzero(flat(columns.centre, columns.spread)).tolist():
-            raise NoMaximum(f"no maximum exists: {table.title(column)} has only one value")
-        return columns.weight, columns.spread
+    def _checked_variances(self, table: Columns, means: Floats, variances: Floats) -> Floats:
+        if not (finite := np.isfinite(variances)).all():
+            raise DataError(f"{table.title(int(finite.argmin()))} is spread too widely for its variance to be a double")
+        if not self._isotropic and (constant := flat(means, variances)).any():
+            raise NoMaximum(f"no maximum exists: {table.title(int(constant.argmax()))} has only one value")
+        return variances
 
     def _by_chunk(self, table: Columns, function: Callable[[Factors, Floats], Floats]) -> Floats:
-        model, rows = Factors(self.mean_, self.components_.T, self.noise_variance_), _rows(table)
+        model, rows = Factors(self.mean_, self.components_.T, self.noise_variance_), _rows(table)[0]
         with serial_blas():
             return np.concatenate(parallel_map(lambda span: function(model, rows[span]), model.chunks(len(rows))))
 
@@ -159,13 +155,26 @@ class ProbabilisticPCA(FactorAnalysis):
     _isotropic = True
 
 
-def _rows(table: Columns) -> Floats:
+def _rows(table: Columns) -> tuple[Floats, bool]:
+    """The numbers, and whether any is missing."""
     if not isinstance(table.matrix, np.ndarray | None):
         raise DataError(
             "a sparse X is not taken, as its zeros could be values or gaps; make it dense, with NaN for gaps"
         )
-    table.refuse_non_finite(rows := table.numbers(), missing_allowed=True)
-    return rows
+    infinite, missing = Interval().survey(rows := table.numbers())
+    if infinite:
+        table.refuse_non_finite(rows, missing_allowed=True)
+    return rows, missing
+
+
+def _column_moments(table: Columns, rows: Floats) -> tuple[Floats, Floats]:
+    def of_span(span: slice) -> Any:
+        return Gaussian().observe(rows[span], complete=False).statistics(np.ones((1, len(rows[span]))), None)
+
+    columns = parallel_sum(of_span, spans(len(rows), max(2**17 // table.width, 256)))[0]
+    if not columns.weight.all():
+        raise DataError(f"{table.title(int(columns.weight.argmin()))} is empty")
+    return columns.centre, columns.spread
 
 
 def _varimax(loadings: Floats) -> Floats:

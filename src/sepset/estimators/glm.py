@@ -299,7 +299,7 @@ class GLMClassifier(Classifier, _Linear):
         odds = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
         return np.asarray(special.log_softmax(odds.T, axis=1), np.float64)
 
-    def predictive_proba(self, X: Any) -> Any:
+    def predictive_proba(self, X: Any) -> Floats:
         """Averaged over the Laplace posterior, so that rows far from the data get less extreme probabilities."""
         rows, response = self._centred_rows(X), ClassResponse(len(self.classes_))
         grid = stats.qmc.Sobol(response.outputs, scramble=False).random(_POSTERIOR_DRAWS) + 0.5 / _POSTERIOR_DRAWS
@@ -334,4 +334,4 @@ class GLMClassifier(Classifier, _Linear):
 def _prior_precision(outputs: int, size: int) -> Floats:
     """With three classes or more, each has coefficients of unit variance, and the outputs are their differences."""
     classes = np.eye(outputs) - (1 / (outputs + 1) if outputs > 1 else 0.0)
-    return np.kron(classes, np.diag(np.arange(size) > 0))
+    return np.kron(classes, np.diag(np.arange(size) > 0)).astype(np.float64)

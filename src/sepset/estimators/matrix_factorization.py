@@ -139,7 +139,7 @@ class MatrixFactorization(Regressor, GaussianPredictions, Estimator):
             return [0, 1]
         if self.user is None or self.item is None or self.user == self.item or table.width < 2:
             raise DataError(
-                f"X needs two columns, of users and items, or else both user and item name one (n_features = {table.width})"
+                f"X needs two columns, of users and items, or both user= and item= (n_features = {table.width})"
             )
         return [column_position(name, table.names, table.width) for name in (self.user, self.item)]
 

@@ -26,7 +26,7 @@ from sepset.runtime.threads import parallel_sum, spans
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**18
 _ONES = np.ones((1, _CHUNK_CELLS))  # the weights of rows that have none
 _NORMALISED: weakref.WeakKeyDictionary[type, set[str]] = weakref.WeakKeyDictionary()
 

@@ -150,15 +150,19 @@ def _moments(x: Floats, shares: Floats, logarithmic: bool) -> tuple[float, float
             break
     if origin != origin:
         return 0.0, 1.0, 0.0
-    weight = offset = plain_sum = spread = 0.0
+    weight = offset = plain_sum = spread = uneven = 0.0
     for row in range(len(x)):
         share, value = (shares[row], x[row]) if x[row] == x[row] else (0.0, origin)
         weight += share
         offset += share * gap(value, origin)
         plain_sum += share * value
+        uneven += abs(share - 1)
     # An origin of little weight may lie far off, and would then take the centre's digits.
     centre = origin + offset / weight if abs(offset) < 0.5 * abs(plain_sum) else plain_sum / weight
     if logarithmic:
+        if uneven == 0:
+            done, spread = _deviance_by_fours(x, 1 / centre)
+            x, shares = x[done:], shares[done:]
         for row in range(len(x)):
             deviance = _gamma_deviance(x[row], 1 / centre)
             spread += shares[row] * deviance if (x[row] == x[row]) & (shares[row] != 0) else 0.0
@@ -167,3 +171,22 @@ def _moments(x: Floats, shares: Floats, logarithmic: bool) -> tuple[float, float
             distance = gap(x[row] if (x[row] == x[row]) & (shares[row] != 0) else centre, centre)
             spread += shares[row] * distance * distance
     return weight, centre, spread / weight
+
+
+@vector_kernel
+def _deviance_by_fours(x: Floats, reciprocal_mean: float) -> tuple[int, float]:
+    """One logarithm serves four values. How many were summed, and their sum: none, where that would cost digits."""
+    quarter, total, underflows = len(x) // 4, 0.0, 0
+    a, b, c, d = x[:quarter], x[quarter:], x[2 * quarter :], x[3 * quarter :]
+    for row in range(quarter):
+        ratios, product = _sum_and_product(a[row], b[row], c[row], d[row], reciprocal_mean)
+        total += gap(ratios - 4, log(product))
+        underflows += product < 1e-250
+    return (4 * quarter, total) if underflows == 0 and total > 1e-3 * quarter else (0, 0.0)
+
+
+@inlined
+def _sum_and_product(a: float, b: float, c: float, d: float, scale: float) -> tuple[float, float]:
+    """Of the scaled values. Regrouped, the scale's fourth power could overflow."""
+    a, b, c, d = a * scale, b * scale, c * scale, d * scale
+    return (a + b) + (c + d), (a * b) * (c * d)

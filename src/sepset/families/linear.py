@@ -11,7 +11,7 @@ from sepset.families.statistics import Totals
 from sepset.runtime.arrays import Floats, Ints, constant
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.errors import DataError, ModelError
-from sepset.runtime.simd import WIDTH, add_product, load, repeat, store
+from sepset.runtime.simd import WIDTH, add_product, load_first, repeat, store
 
 _SKETCH_COLUMNS = 128
 
@@ -158,7 +158,7 @@ def _coefficients(members: Any) -> tuple[Floats, Floats]:
     if "_coefficients" not in vars(members):
         count = members.batch_shape[0]
         natural = members.natural_parameters.reshape(count, -1)
-        table = np.append(natural.T, np.zeros(WIDTH))
+        table = natural.T.flatten()
         vars(members)["_coefficients"] = (
             table,
             members.log_partition(members.natural_parameters).reshape(count, -1).sum(1),
@@ -210,7 +210,9 @@ def _add_sparse_product(
             total = repeat(0.0)
             for entry in range(starts[row], starts[row + 1]):
                 if values[entry] != 0:  # a stored zero must not meet an infinite parameter
-                    total = add_product(total, repeat(values[entry]), load(table, places[entry] * count + first))
+                    total = add_product(
+                        total, repeat(values[entry]), load_first(table, places[entry] * count + first, count - first)
+                    )
             store(lanes, 0, total, WIDTH)
             for lane in range(min(WIDTH, count - first)):
                 scores[first + lane, row] += lanes[lane]
@@ -218,10 +220,10 @@ def _add_sparse_product(
 
 @vector_kernel
 def _add_sparse_totals(weights: Floats, starts: Ints, places: Ints, values: Floats, totals: Floats) -> None:
-    for component in range(len(weights)):
-        total = totals[component]
-        for row in range(weights.shape[1]):
-            weight = weights[component, row]
+    for row in range(weights.shape[1]):
+        own_places, own_values = places[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
+        for component in range(len(weights)):
+            total, weight = totals[component], weights[component, row]
             if weight != 0:
-                for entry in range(starts[row], starts[row + 1]):
-                    total[places[entry]] += weight * values[entry]
+                for entry in range(len(own_places)):
+                    total[np.uint32(own_places[entry])] += weight * own_values[entry]

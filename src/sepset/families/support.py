@@ -9,7 +9,9 @@ import numpy as np
 
 from sepset.runtime.arrays import Flags, Floats, constant
 from sepset.runtime.compilation import inlined, vector_kernel
+from sepset.runtime.threads import parallel_map, spans
 
+_CHUNK_CELLS = 2**20
 _SIMPLEX_TOLERANCE = 5e-3  # shares written to three places
 
 
@@ -42,7 +44,13 @@ class Interval(Support):
         return flags
 
     def survey(self, x: Floats) -> tuple[bool, bool]:
-        return _survey(constant(x).ravel(), *self._ends, self.discrete)
+        values = constant(x.T if x.flags.f_contiguous else x).ravel()
+        if len(values) <= _CHUNK_CELLS:
+            return _survey(values, *self._ends, self.discrete)
+        outside, missing = zip(
+            *parallel_map(lambda span: self.survey(values[span]), spans(len(values), _CHUNK_CELLS)), strict=True
+        )
+        return any(outside), any(missing)
 
     def holds(self, number: float) -> bool:
         return self._ends[0] <= number <= self._ends[1] and not (self.discrete and number % 1)
@@ -116,8 +124,10 @@ def _mark_outside(values: Floats, least: float, greatest: float, whole: bool, fl
 def _survey(values: Floats, least: float, greatest: float, whole: bool) -> tuple[bool, bool]:
     inside, outside, missing = 0, False, False
     for at in range(len(values)):
-        inside += (least <= values[at]) & (values[at] <= greatest)
-    for at in range(len(values) if whole or inside < len(values) else 0):
+        inside += (
+            (least <= values[at]) & (values[at] <= greatest) & ((np.floor(values[at]) == values[at]) | (not whole))
+        )
+    for at in range(len(values) if inside < len(values) else 0):
         outside |= _is_outside(values[at], least, greatest, whole)
         missing |= values[at] != values[at]
     return outside, missing

@@ -16,7 +16,7 @@ from sepset.learning.partitions import Partitions
 from sepset.runtime.arrays import MISSING, Floats, Ints
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.elementary import exp, log
-from sepset.runtime.sparse import dense, is_sparse
+from sepset.runtime.sparse import dense, is_sparse, row_view
 from sepset.runtime.threads import parallel_map, parallel_sum, spans
 
 Result = TypeVar("Result")
@@ -68,7 +68,7 @@ class Chunk:
     def __init__(self, part: "Part", span: slice) -> None:
         self.span, self.length = span, span.stop - span.start
         self.observations = [
-            block.family.observe(rows if self.length == part.length else rows[span], complete)
+            block.family.observe(rows if self.length == part.length else row_view(rows, span), complete)
             for block, (rows, complete) in zip(part.blocks, part.encoded, strict=True)
         ]
         self.weights = np.ones(self.length) if part.weights is None else part.weights[span].copy()

@@ -91,9 +91,7 @@ class Layout:
             row, at = np.searchsorted(rows.indptr, entry, side="right") - 1, rows.indices[entry]
         else:
             outside, missing = (
-                family.support.survey(rows)
-                if block.is_vector and family.support.total
-                else cells.survey(rows.ravel("K"))
+                family.support.survey(rows) if block.is_vector and family.support.total else cells.survey(rows)
             )
             if not outside:
                 return rows, not missing

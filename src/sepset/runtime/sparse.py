@@ -12,3 +12,16 @@ def is_sparse(matrix: Any) -> bool:
 
 def dense(matrix: Any) -> Any:
     return matrix.toarray() if is_sparse(matrix) else matrix
+
+
+def row_view(matrix: Any, span: slice) -> Any:
+    """Some rows of an array, or of compressed rows, where SciPy would copy them."""
+    if not is_sparse(matrix):
+        return matrix[span]
+    view, starts = (
+        sparse.csr_array((span.stop - span.start, matrix.shape[1])),
+        matrix.indptr[span.start : span.stop + 1],
+    )
+    entries = slice(starts[0], starts[-1])
+    view.indptr, view.indices, view.data = starts - starts[0], matrix.indices[entries], matrix.data[entries]
+    return view

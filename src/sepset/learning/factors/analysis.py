@@ -68,13 +68,13 @@ class Factors:
         return np.log(self.noise) + _LOG_TWO_PI
 
 
-class _Scatter:
+class Scatter:
     """The covariance of complete rows; or, if they are fewer than the columns, the centred rows themselves."""
 
     def __init__(self, rows: Floats) -> None:
         self._wide = len(rows) < rows.shape[1]
         if self._wide:
-            self.mean = rows.mean(axis=0)
+            self.mean = rows[0] + (rows - rows[0]).mean(axis=0)  # equal values then have no variance at all
             self._matrix = (rows - self.mean) / math.sqrt(len(rows))
             self.variances = np.square(self._matrix).sum(axis=0)
         else:
@@ -98,23 +98,23 @@ class _Scatter:
         return -total / 2, Factors(self.mean, loadings, noise)
 
 
-def fit_factors(
-    rows: Floats, variances: Floats | None, count: int, isotropic: bool, max_iter: int, tol: float
+def fit_complete(scatter: Scatter, count: int, isotropic: bool, max_iter: int, tol: float) -> Run[Factors]:
+    return _principal(scatter, count) if isotropic else _analysed(scatter, count, max_iter, tol)
+
+
+def fit_incomplete(
+    rows: Floats, variances: Floats, count: int, isotropic: bool, max_iter: int, tol: float
 ) -> Run[Factors]:
-    """`variances` are the columns', if any cell is missing."""
-    if variances is None:
-        return _principal(_Scatter(rows), count) if isotropic else _analysed(_Scatter(rows), count, max_iter, tol)
     origin = np.nanmean(rows, axis=0)
     rows = rows - origin
-    filled = _Scatter(np.nan_to_num(rows))
-    start = (_principal(filled, count) if isotropic else _analysed(filled, count, 20, 1e-3)).model
+    start = fit_complete(Scatter(np.nan_to_num(rows)), count, isotropic, 20, 1e-3).model
     start.noise = start.noise if isotropic else np.maximum(start.noise, variances / 100)  # EM is slow to leave zero
     run = run_em(functools.partial(_step, rows, variances, isotropic), start, max_iter, tol)
     run.model.mean += origin
     return run
 
 
-def _principal(scatter: _Scatter, count: int) -> Run[Factors]:
+def _principal(scatter: Scatter, count: int) -> Run[Factors]:
     """Tipping and Bishop's closed form: the noise is the mean variance along the axes that are left."""
     width, total = len(scatter.mean), scatter.variances.sum()
     values = scatter.leading(np.ones(width), count)[0][int(count == width) :]
@@ -123,7 +123,7 @@ def _principal(scatter: _Scatter, count: int) -> Run[Factors]:
     return Run(model, [height], True)
 
 
-def _analysed(scatter: _Scatter, count: int, max_iter: int, tol: float) -> Run[Factors]:
+def _analysed(scatter: Scatter, count: int, max_iter: int, tol: float) -> Run[Factors]:
     """The likelihood has other peaks, mostly where some column is left little noise; more starts are then tried."""
     shares, runs = np.ones(len(scatter.mean)), []
     for _ in range(_FIRST_STEPS):
@@ -136,7 +136,7 @@ def _analysed(scatter: _Scatter, count: int, max_iter: int, tol: float) -> Run[F
     return max(runs, key=lambda run: round(run.objective, 6))
 
 
-def _searched(scatter: _Scatter, start: Floats, count: int, max_iter: int, tol: float) -> Run[Factors]:
+def _searched(scatter: Scatter, start: Floats, count: int, max_iter: int, tol: float) -> Run[Factors]:
     """A quasi-Newton search. EM would take thousands of steps wherever some noise is near zero."""
     constant = np.log(scatter.variances).sum() / 2  # without it, the search would depend on the columns' units
 
