@@ -71,12 +71,13 @@ def mixtures(_):
         print_row(f"{rows:,} × {width}, {count}", *cells, f"{times[0][2] - times[1][2]:+.4f}")
 
 
-def regression_data(family, rows, width):
-    """Columns are correlated, and differ in scale."""
+def regression_data(family, rows, width, independent=False):
+    """Columns are correlated and differ in scale; or else they are the best case for L-BFGS."""
     random = np.random.default_rng(0)
     X = (random.standard_normal((rows, width)) + 0.5 * random.standard_normal((rows, 1))) * random.uniform(
         0.5, 2, width
     )
+    X = random.standard_normal((rows, width)) if independent else X
     eta = X @ random.standard_normal(width) / (2 * width**0.5)
     draws = {
         "gaussian": lambda: random.normal(eta),
@@ -112,8 +113,8 @@ def regression_peers(family, tol):
 def regressions(_):
     print_header("model", "rows × columns", "array", "frame", "fastest peer", "its time", "ratio")
     for family in ("gaussian", "binomial", "multinomial", "poisson", "gamma"):
-        for rows, width in [(1000, 5), (500_000, 50)]:
-            X, y = regression_data(family, rows, width)
+        for rows, width, independent in [(1000, 5, False), (500_000, 50, False), (500_000, 50, True)]:
+            X, y = regression_data(family, rows, width, independent)
             model = sepset.GLMClassifier() if family.endswith("nomial") else sepset.GLMRegressor(family)
             ours, framed = (seconds(functools.partial(model.fit, table, y))[0] for table in (X, pd.DataFrame(X)))
             times = {}
@@ -131,7 +132,7 @@ def regressions(_):
                 seconds_text(times[best]),
                 ratio_text(times[best] / ours),
             )
-            print_row(family, f"{rows:,} × {width}", *cells)
+            print_row(family, f"{rows:,} × {width}" + ", independent" * independent, *cells)
 
 
 def news():

@@ -10,7 +10,7 @@ from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
 import sepset
 from sepset import BayesianLinearRegression, GLMClassifier, GLMRegressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.kernels, pytest.mark.filterwarnings("error")]
 
 MODELS = {
     "gaussian": (sm.families.Gaussian(), lambda random, eta: random.normal(eta, 2)),
@@ -211,3 +211,10 @@ def test_rows_and_columns_are_never_paired_by_chance():
         model.fit(X[:4], np.ma.masked_equal([0, 1, -999, 2], -999))
     with pytest.raises(sepset.NoMaximum, match="no standard errors"):
         model.fit([[0], [1]], [1, 3]).summary()
+
+
+def test_many_columns():
+    random = np.random.default_rng(0)
+    X, y = random.standard_normal((900, 140)), random.poisson(2, 900)
+    expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-13).bse[1:]
+    np.testing.assert_allclose(GLMRegressor("poisson").fit(X, y).coef_std_, expected, rtol=1e-6)

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from sepset.families.multivariate import weighted_moments
 from sepset.learning.regression.responses import Response
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, constant
 from sepset.runtime.memory import require_memory
-from sepset.runtime.sparse import dense, is_sparse
+from sepset.runtime.sparse import dense, is_sparse, row_view
 from sepset.runtime.threads import parallel_sum, spans
 
 _CHUNK_CELLS = 2**18  # both products find a chunk in the cache
 _MOST_CHUNK_ROWS = 2**15
-_BLOCK_CELLS = 2**16  # a scaled copy stays in the second cache
+_MOST_KERNEL_COLUMNS = 128  # BLAS is faster on more, though it needs a scaled copy
 _PROBE_ROWS = 1000
 _FAR = 30  # standard deviations from zero, beyond which sums of squares lose digits that matter
 
@@ -49,7 +50,7 @@ class Design:
         self.weight = float(self.length if weights is None else weights.sum())
         cells = rows.nnz // self.length + 1 if is_sparse(rows) else self.width
         size = min(max(_CHUNK_CELLS // cells, 2 * self.width), _MOST_CHUNK_ROWS)
-        self._chunks = [(span, rows[span]) for span in spans(self.length, size)]
+        self._chunks = [(span, row_view(rows, span)) for span in spans(self.length, size)]
         self._plain_grams: Floats | None = None
 
     def sampled(self, count: int) -> "Design":
@@ -81,7 +82,7 @@ class Design:
                     predictors += self.offset[span]
                 heights, slopes, curvatures = response.terms(predictors, self.y[span], curved)
                 pulls = slopes if weights is None else slopes * weights
-                gradient = np.concatenate([pulls.sum(axis=1, keepdims=True), pulls @ rows], axis=1)
+                gradient = np.concatenate([pulls.sum(axis=1, keepdims=True), _product(pulls, rows)], axis=1)
                 grams = _grams(rows, curvatures, weights) if curved else None
                 height = heights.sum() if weights is None else heights @ weights
                 return Point(float(height), gradient, float(np.vdot(pulls, slopes)), grams, [predictors])
@@ -93,25 +94,32 @@ def centred(rows: Any) -> tuple[Any, Floats]:
     """The rows about an origin, and that origin. Only columns far from zero are worth a copy."""
     probe = dense(rows[:: max(rows.shape[0] // _PROBE_ROWS, 1)])
     with np.errstate(all="ignore"):
-        origin = probe.mean(axis=0)
-        far = (origin**2 > _FAR**2 * np.square(probe - origin).mean(axis=0)).any()
+        origin = np.einsum("ij->j", probe) / len(probe)
+        far = (origin**2 * (1 + 1 / _FAR**2) > np.einsum("ij,ij->j", probe, probe) / len(probe)).any()
     if not far:
         return rows, np.zeros(rows.shape[1])
     require_memory(8 * math.prod(rows.shape) * is_sparse(rows), "centring a sparse X whose column is far from zero")
     return dense(rows) - origin, origin
 
 
+def _product(left: Floats, rows: Any) -> Floats:
+    """For a small result `@` keeps the GIL, and `dot` does not; but that would copy rows that are not contiguous."""
+    return np.dot(left, rows) if not is_sparse(rows) and rows.flags.c_contiguous else left @ rows
+
+
 def _grams(rows: Any, curvatures: Floats | None, weights: Floats | None) -> Floats:
     """Σ weight · curvature · (1, x)(1, x)ᵀ for each row of curvatures."""
     factors = weights if curvatures is None else curvatures if weights is None else curvatures * weights
     shares = np.ones((1, rows.shape[0])) if factors is None else np.atleast_2d(factors)
-    grams = np.zeros((len(shares), rows.shape[1] + 1, rows.shape[1] + 1))
-    grams[:, 0, 0] = shares.sum(axis=1)
-    grams[:, 0, 1:] = grams[:, 1:, 0] = shares @ rows
-    roots = np.sqrt(np.maximum(shares, 0))[:, :, None]
-    whole = factors is None or is_sparse(rows)
-    for span in spans(rows.shape[0], rows.shape[0] if whole else max(_BLOCK_CELLS // rows.shape[1], rows.shape[1])):
-        for gram, root in zip(grams, roots, strict=True):
-            scaled = rows if factors is None else rows[span] * root[span]
-            gram[1:, 1:] += dense(scaled.T @ scaled)
+    grams = np.empty((len(shares), rows.shape[1] + 1, rows.shape[1] + 1))
+    if rows.shape[1] <= _MOST_KERNEL_COLUMNS and not is_sparse(rows):
+        totals, centres, spreads = weighted_moments(constant(rows), np.require(shares, requirements=["C", "W"]))
+        grams[:, 0, 0], grams[:, 0, 1:] = totals, totals[:, None] * centres
+        grams[:, 1:, 1:] = totals[:, None, None] * (spreads + centres[:, :, None] * centres[:, None, :])
+    else:
+        grams[:, 0, 0], grams[:, 0, 1:] = shares.sum(axis=1), shares @ rows
+        for gram, roots in zip(grams, np.sqrt(np.maximum(shares, 0)), strict=True):
+            scaled = rows if factors is None else rows * roots[:, None]
+            gram[1:, 1:] = dense(scaled.T @ scaled)
+    grams[:, 1:, 0] = grams[:, 0, 1:]
     return grams

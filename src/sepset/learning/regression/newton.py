@@ -17,7 +17,7 @@ from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import DataError, NoMaximum
 from sepset.runtime.progress import Progress
 
-_SETTLED = 1e-10  # the mean squared change of the predictors, weighted by curvature
+_SETTLED = 1e-9  # the mean squared change of the predictors, weighted by curvature
 _FLAT = 1e-11  # a gain in the log-likelihood, of rows with a mean weight of 1, that is none
 _SINGULAR = 1e-12  # the share of a column's squares that those before it leave unexplained
 _SAMPLE_ROWS = 600  # for each column
@@ -40,20 +40,20 @@ class Factored:
     def __init__(self, matrix: Floats) -> None:
         self._scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), 1e-300))
         self._factor, failed = lapack.dpotrf(matrix * self._scale * self._scale[:, None], lower=True)
-        sound = self._factor.diagonal()[: failed - 1 if failed else None] ** 2 > _SINGULAR
-        self.dependent = failed - 1 if sound.all() else int(sound.argmin())
+        pivots = self._factor.diagonal()[: failed - 1 if failed else None].tolist()
+        self.dependent = next((row for row, pivot in enumerate(pivots) if not pivot * pivot > _SINGULAR), failed - 1)
 
     def solve(self, vector: Floats) -> Floats:
         return self._scale * lapack.dpotrs(self._factor, self._scale * vector, lower=True)[0]
 
     def inverse(self) -> Floats:
         lower = lapack.dpotri(self._factor, lower=True)[0] * self._scale * self._scale[:, None]
-        return lower + np.tril(lower, -1).T
+        return lower + lower.T - np.diag(lower.diagonal())
 
 
 @dataclasses.dataclass
 class Optimum:
-    """`grams` are those of the last Hessian, which is the optimum's to six digits."""
+    """`grams` are those of the last Hessian, which is the optimum's to five digits or more."""
 
     coefficients: Floats
     point: Point
@@ -123,7 +123,7 @@ class Problem:
                 if self.response.quadratic:
                     done = gain <= 1e-20 * point.squares or steps == 3  # the rest is rounding
                 else:  # where a sample has a maximum, so have all the rows
-                    done = thrifty and informed and gain <= enough * (1 if fresh else 1e-3)
+                    done = thrifty and informed and gain <= enough * (1 if fresh else 0.1)
                 if done:
                     return Optimum(coefficients + step, point, grams, steps, True)
                 last = fresh and gain <= enough

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.families import Bernoulli, ExponentialFamily, Gamma, Gaussian
+from sepset.families import ExponentialFamily, Gamma, Gaussian
 from sepset.families.calculus import bounded_log_partition
 from sepset.learning.chunks import normalise
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, constant
+from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.errors import DataError, NoMaximum
 
 
@@ -26,6 +27,7 @@ class Response:
 
     outputs = 1
     quadratic = False  # whether one step of Newton's method is exact
+    has_units = False
     plain_information = False  # whether the expected curvature is always 1
     dispersed = False  # whether the variance has a factor of its own, to be estimated
     unbounded = "some rows of X separate the values of y on the edge of its support, such as 0, from all others"
@@ -120,7 +122,6 @@ class ClassResponse(Response):
     unbounded = "the classes are separable, wholly or in part"
 
     def __init__(self, classes: int) -> None:
-        super().__init__(Bernoulli())
         self.outputs = classes - 1
         self._pairs = np.array(list(itertools.combinations(range(classes), 2))).T
 
@@ -132,12 +133,12 @@ class ClassResponse(Response):
 
     def terms(self, predictors: Floats, y: Floats, curved: bool) -> Terms:
         """A curvature for each pair of classes, as sums of those never cancel."""
-        if self.outputs == 1:
-            return super().terms(predictors, y, curved)
-        shares, log_totals = self.shares(predictors)
-        chosen = y == np.arange(1, self.outputs + 1)[:, None]
-        curvatures = shares[self._pairs[0]] * shares[self._pairs[1]] if curved else None
-        return Terms((predictors * chosen).sum(axis=0) - log_totals, chosen - shares[1:], curvatures)
+        classes, count = self.outputs + 1, len(y)
+        heights, slopes = np.empty(count), np.empty((self.outputs, count))
+        curvatures = np.empty((self._pairs.shape[1] if curved else 0, count))
+        scratch = np.empty((classes + 3, count)), np.empty(classes)
+        _write_class_terms(constant(predictors), constant(y), heights, slopes, curvatures, *scratch)
+        return Terms(heights, slopes, curvatures if curved else None)
 
     def shares(self, predictors: Floats) -> tuple[Floats, Floats]:
         """Each class's probability, and the logarithm of the sum of their odds."""
@@ -147,11 +148,39 @@ class ClassResponse(Response):
         return shares, scratch[0]
 
     def hessian(self, grams: Floats) -> Floats:
+        if self.outputs == 1:
+            return grams[0]
         classes, size = np.arange(self.outputs + 1), grams.shape[-1]
         blocks = np.zeros((len(classes), len(classes), size, size))
         blocks[self._pairs[0], self._pairs[1]] = blocks[self._pairs[1], self._pairs[0]] = -grams
         blocks[classes, classes] = -blocks.sum(axis=1)
         return blocks[1:, 1:].swapaxes(1, 2).reshape(self.outputs * size, -1)
+
+
+@vector_kernel
+def _write_class_terms(
+    predictors: Floats, y: Floats, heights: Floats, slopes: Floats, curvatures: Floats, scratch: Floats, counts: Floats
+) -> None:
+    classes = len(counts)
+    shares, ones, log_totals = scratch[:classes], scratch[classes], scratch[classes + 1]
+    for row in range(len(y)):
+        shares[0, row], heights[row], ones[row] = 0.0, 0.0, 1.0
+    for output in range(classes - 1):
+        for row in range(len(y)):
+            shares[output + 1, row] = predictors[output, row]
+            heights[row] += predictors[output, row] * (y[row] == output + 1)
+    normalise(shares, ones, -math.inf, counts, scratch[classes + 1 :])
+    for row in range(len(y)):
+        heights[row] -= log_totals[row]
+    for output in range(classes - 1):
+        for row in range(len(y)):
+            slopes[output, row] = (y[row] == output + 1) - shares[output + 1, row]
+    pair = 0
+    for first in range(classes if len(curvatures) else 0):
+        for second in range(first + 1, classes):
+            for row in range(len(y)):
+                curvatures[pair, row] = shares[first, row] * shares[second, row]
+            pair += 1
 
 
 def response_for(family: Any) -> Response:
