@@ -216,12 +216,12 @@ class ExponentialFamily(Frozen):
         given = None if weights is None else checked_weights(weights, count)
 
         def of_rows(span: slice) -> Statistics[Any]:
-            if any(family.support.survey(rows[span])):
+            if any(family.support.survey(own := rows[span])):
                 family._check(values)
-            shares = _ONES[:, : span.stop - span.start] if given is None else given[None, span].copy()
-            return family.observe(rows[span], complete=True).statistics(shares, None)
+            shares = _ONES[:, : len(own)] if given is None else given[None, span].copy()
+            return family.observe(own, True).statistics(shares, None)
 
-        total = parallel_sum(of_rows, spans(count, _CHUNK_CELLS // max(min(rows.shape[1], 64), 1)))
+        total = parallel_sum(of_rows, spans(count, _CHUNK_CELLS // (min(rows.shape[1], 64) or 1)))
         return total[0 if rank else (0, np.arange(rows.shape[1]).reshape(columns) if columns else 0)]
 
     @_FamilyMethod
@@ -293,7 +293,7 @@ class ExponentialFamily(Frozen):
     def _with(self, **parameters: Any) -> Self:
         """Another member, from parameters that are known to be valid."""
         member = object.__new__(type(self))
-        member._set(**self.settings, **parameters)
+        member._set(**(self.settings | parameters if self.setting_names else parameters))
         return member
 
     def _set_parameters(self, **parameters: Floats) -> None:

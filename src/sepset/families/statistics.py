@@ -28,7 +28,7 @@ class Statistics(Generic[Family]):
 
     def estimate(self) -> Family:
         """The member of greatest likelihood: the one whose mean parameters equal `mean`."""
-        if np.count_nonzero(self.weight) < self.weight.size:
+        if np.count_nonzero(self.weight) < self.weight.size if self.weight.ndim else not self.weight:
             raise DataError("there is nothing to estimate from: no value has any weight")
         return self.family._estimate(self)
 
@@ -42,8 +42,7 @@ class Statistics(Generic[Family]):
 
     def __getitem__(self, index: Any) -> Self:
         """Part of a batch."""
-        family, *arrays = vars(self).values()
-        return type(self)(family, *[array[index] for array in arrays])
+        raise NotImplementedError
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Statistics):
@@ -76,6 +75,9 @@ class Totals(Statistics[Family]):
         weight = weight + np.zeros_like(self.weight)
         return type(self)(self.family, weight, self.mean * weight[..., None])
 
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.family, self.weight[index], self.total[index])
+
     def _merged(self, other: Self) -> Self:
         return type(self)(self.family, self.weight + other.weight, self.total + other.total)
 
@@ -99,6 +101,9 @@ class Moments(Statistics[Any]):
         weight = weight + np.zeros_like(self.weight)
         centre, spread = (part + 0 * _along(weight, part, self.weight) for part in (self.centre, self.spread))
         return type(self)(self.family, weight, centre, spread)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.family, self.weight[index], self.centre[index], self.spread[index])
 
     def _merged(self, other: Self) -> Self:
         weight = self.weight + other.weight

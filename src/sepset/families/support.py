@@ -44,7 +44,9 @@ class Interval(Support):
         return flags
 
     def survey(self, x: Floats) -> tuple[bool, bool]:
-        values = constant(x.T if x.flags.f_contiguous else x).ravel()
+        values = x.ravel("K")
+        if values.dtype != np.float64 or values.flags.writeable:
+            values = constant(values)
         if len(values) <= _CHUNK_CELLS:
             return _survey(values, *self._ends, self.discrete)
         outside, missing = zip(
