@@ -143,6 +143,8 @@ def test_faults_are_named():
         GLMRegressor().fit(frame.assign(b=frame.b.mask(frame.index == 4)), y)
     with pytest.raises(sepset.DataError, match=r"y in row 1 is 0\.5, outside the support"):
         GLMRegressor("poisson").fit(X[:3], [1, 0.5, 2])
+    with pytest.raises(sepset.DataError, match="spread too widely"):
+        BayesianLinearRegression().fit(X * 1e200, y)
     with pytest.warns(ConvergenceWarning):
         assert not GLMClassifier(max_iter=2).fit(X, y > 0).converged_
 

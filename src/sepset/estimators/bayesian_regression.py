@@ -12,7 +12,7 @@ from sepset.estimators.targets import Regressor, refuse_misaligned, row_weights,
 from sepset.families import MultivariateGaussian
 from sepset.families.centred import flat
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import NoMaximum
+from sepset.runtime.errors import DataError, NoMaximum
 
 _REACH = 36.0  # of the penalty's logarithm beyond the design's spectrum, where it has all or no effect
 _GRID = np.linspace(0, 1, 129)
@@ -40,6 +40,8 @@ class BayesianLinearRegression(Regressor, GaussianPredictions, Estimator):
         family = MultivariateGaussian.standard(table.width + 1)
         table.refuse_non_finite(rows := table.numbers())
         moments: Any = family.statistics(np.column_stack([rows, values]), weights)
+        if not np.isfinite(moments.spread).all():
+            raise DataError("X or y is spread too widely for its variance to be a double; divide it by a constant")
         total = float(moments.weight)
         count = max(total, table.length if weights is None else int(np.count_nonzero(weights))) - self.fit_intercept
         centre = moments.centre * self.fit_intercept

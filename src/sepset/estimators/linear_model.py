@@ -87,7 +87,7 @@ class LinearModel(Estimator):
         numbers, weights = table.numbers(keep_sparse=True), row_weights(sample_weight, table.length)
         offset = None if offset is None else number_column(offset, table.length, "offset", Interval())
         rows, origin = centred(numbers) if self.fit_intercept else (numbers, np.zeros(table.width))
-        design = Design(rows, y, weights, offset)
+        design = Design(rows, y, weights, offset, response.outputs)
         if weights is not None and not weights.all():  # a row of no weight must not move, or overflow, anything
             table.refuse_non_finite(numbers)
             design = design.only(weights > 0)

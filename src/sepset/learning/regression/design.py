@@ -17,7 +17,7 @@ from sepset.runtime.sparse import dense, is_sparse, row_view
 from sepset.runtime.threads import parallel_sum, spans
 
 _CHUNK_CELLS = 2**18  # both products find a chunk in the cache
-_MOST_CHUNK_ROWS = 2**15
+_LEAST_CHUNK_ROWS, _MOST_CHUNK_ROWS = 2**8, 2**15
 _MOST_KERNEL_COLUMNS = 128  # BLAS is faster on more, though it needs a scaled copy
 _PROBE_ROWS = 1000
 _FAR = 30  # standard deviations from zero, beyond which sums of squares lose digits that matter
@@ -44,12 +44,13 @@ class Point:
 
 
 class Design:
-    def __init__(self, rows: Any, y: Floats, weights: Floats | None, offset: Floats | None) -> None:
-        self.rows, self.y, self.weights, self.offset = rows, y, weights, offset
+    def __init__(self, rows: Any, y: Floats, weights: Floats | None, offset: Floats | None, outputs: int) -> None:
+        self.rows, self.y, self.weights, self.offset, self._outputs = rows, y, weights, offset, outputs
         self.length, self.width = rows.shape
         self.weight = float(self.length if weights is None else weights.sum())
         cells = rows.nnz // self.length + 1 if is_sparse(rows) else self.width
-        size = min(max(_CHUNK_CELLS // cells, 2 * self.width), _MOST_CHUNK_ROWS)
+        cells = max(cells, outputs * (outputs + 1) // 8)  # a row has a curvature for each pair of classes
+        size = min(max(_CHUNK_CELLS // cells, 2 * self.width, _LEAST_CHUNK_ROWS), _MOST_CHUNK_ROWS)
         self._chunks = [(span, row_view(rows, span)) for span in spans(self.length, size)]
         self._plain_grams: Floats | None = None
 
@@ -59,7 +60,7 @@ class Design:
 
     def only(self, picks: Any) -> "Design":
         weights, offset = (None if part is None else part[picks] for part in (self.weights, self.offset))
-        return Design(self.rows[picks], self.y[picks], weights, offset)
+        return Design(self.rows[picks], self.y[picks], weights, offset, self._outputs)
 
     def plain_grams(self) -> Floats:
         """With a curvature of 1."""
