@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from sepset.data.cells import codes_of, numbers_of, spelt_like
-from sepset.data.frames import OnFault
+from sepset.data.frames import UNKNOWN_ADVICE, OnFault
 from sepset.data.kinds import ArrowLikeFrame, Cells, PandasFrame, wrapped
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.variable import Variable
@@ -147,21 +147,13 @@ class Columns:
             raise _OddCells(f"{self.title(column)}: the argument must be made of single strings and numbers") from None
         return Cells(positions, list(map(str, values)) if values and isinstance(values[0], pd.Interval) else values)
 
-    def label_counts(self, column: int) -> collections.Counter[Any]:
-        positions, values = self.cells(column)
-        counts = np.bincount(positions[positions >= 0], minlength=len(values))
-        return collections.Counter(dict(zip(values, counts.tolist(), strict=True)))
-
     def positions(self, column: int, variable: Variable, on_unknown: OnFault) -> Floats:
         """Each cell's position among the states, or NaN."""
         positions, values = self.cells(column)
         codes, errors = codes_of(variable, values)
         if errors and on_unknown == "error" and (faulty := np.isin(positions, list(errors))).any():
             row = int(faulty.argmax())
-            raise DataError(
-                f"{self.place(row, column)}: {errors[positions[row]]} "
-                "To take such cells as empty, set on_unknown to 'missing'."
-            )
+            raise DataError(f"{self.place(row, column)}: {errors[positions[row]]} {UNKNOWN_ADVICE}")
         return np.array([math.nan if code == MISSING else code for code in [*codes, MISSING]])[positions]
 
     def filled(self, numbers: Mapping[int, Floats], labels: Mapping[int, tuple[Any, Any]]) -> Any:

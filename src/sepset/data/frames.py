@@ -19,6 +19,7 @@ from sepset.runtime.threads import parallel_map
 OnFault = Literal["error", "missing"]
 Column = NDArray[np.signedinteger]
 
+UNKNOWN_ADVICE = "To take such cells as empty, set on_unknown to 'missing'."
 _THREADED_ROWS = 4000
 _MOST_NAME_COMPARISONS = 250_000
 
@@ -81,7 +82,7 @@ class CodedFrame:
         others = f" The column has {len(rows) - 1:,} more such cells." if len(rows) > 1 else ""
         return encoded, (
             f"{self.frame.place(rows[0])}, column {self.frame.names[column]!r}: {errors[positions[rows[0]]]}{others} "
-            "To take such cells as empty, set on_unknown to 'missing'."
+            + UNKNOWN_ADVICE
         )
 
     def _refuse_overlooked_variables(self, settled: set[int]) -> None:

@@ -1,5 +1,6 @@
 """One face for pandas, Polars and Arrow frames: columns as their distinct values, and results of the same kind."""
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,10 @@ class Cells(NamedTuple):
 
     def to_list(self) -> list[Any]:
         return list(np.array([*self.values, None], object)[self.positions])
+
+    def counts(self) -> collections.Counter[Any]:
+        counts = np.bincount(self.positions[self.positions >= 0], minlength=len(self.values))
+        return collections.Counter(dict(zip(self.values, counts.tolist(), strict=True)))
 
     def in_use(self) -> list[Any]:
         return [self.values[position] for position in np.unique(self.positions).tolist() if position >= 0]

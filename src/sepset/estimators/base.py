@@ -1,13 +1,14 @@
 """What every estimator shares: checks of its arguments, and the fitted state that a file keeps."""
 
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from sepset.data.columns import Columns
 from sepset.families.support import Interval
@@ -62,7 +63,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep_trace(self, run: Run[Any]) -> None:
         self.trace_, self.n_iter_, self.converged_ = np.array(run.trace), len(run.trace), run.converged
-        run.warn_unless_converged(type(self).__name__)
+        self._warn_unless_converged(run.trace)
+
+    def _warn_unless_converged(self, trace: Sequence[float] = ()) -> None:
+        if not self.converged_:
+            gain = f"; its last step gained {trace[-1] - trace[-2]:.2g}" if len(trace) > 1 else ""
+            message = f"{type(self).__name__} had not converged when it stopped at step {self.n_iter_}{gain}."
+            warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=4)
 
     def _check_parameters(self) -> None:
         for name, allowed in self._limits.items():
@@ -104,6 +111,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     raise ModelError(f"{name} holds NaN")
             setattr(self, name, value if axes != "" else float(value))
         self._finish_fit(state["names"], state["n_features_in"])
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    """`transform` gives a column for each row of `components_`."""
+
+    components_: Floats
+
+    @property
+    def _n_features_out(self) -> int:
+        self._check_fitted()
+        return len(self.components_)
 
 
 class GaussianPredictions:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import EM_SHAPES, Estimator
+from sepset.estimators.base import EM_SHAPES, Transformer
 from sepset.families import Gaussian
 from sepset.families.arguments import NON_NEGATIVE, checked_size
 from sepset.families.centred import flat
@@ -21,7 +20,7 @@ from sepset.runtime.random import Seed, generator_for
 from sepset.runtime.threads import parallel_map, parallel_sum, serial_blas, spans
 
 
-class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class FactorAnalysis(Transformer):
     """A Gaussian whose columns share a few factors, and each have their own noise. See docs/factors.md."""
 
     _limits: ClassVar = {
@@ -56,8 +55,8 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         (rows, missing), settings = _rows(table), (int(self.n_components), self._isotropic, self.max_iter, self.tol)
         with serial_blas():
             if missing:
-                variances = self._checked_variances(table, *_column_moments(table, rows))
-                run = fit_incomplete(rows, variances, *settings)
+                means, variances = _column_moments(table, rows)
+                run = fit_incomplete(rows, means, self._checked_variances(table, means, variances), *settings)
             else:
                 scatter = Scatter(rows)
                 variances = self._checked_variances(table, scatter.mean, scatter.variances)
@@ -125,11 +124,6 @@ class FactorAnalysis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         self._check_fitted()
         squares = np.square(self.components_).sum(axis=1)
         return squares / (squares.sum() + self.noise_variance_.sum())
-
-    @property
-    def _n_features_out(self) -> int:
-        self._check_fitted()
-        return len(self.components_)
 
     def _checked_variances(self, table: Columns, means: Floats, variances: Floats) -> Floats:
         if not (finite := np.isfinite(variances)).all():

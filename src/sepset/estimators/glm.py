@@ -139,7 +139,7 @@ class GLMClassifier(Classifier, LinearModel):
     def predict_proba(self, X: Any) -> Floats:
         """At the estimated coefficients."""
         predictors = self._predictors(self._centred_rows(X))
-        return ClassResponse(len(self.classes_)).shares(predictors)[0].T
+        return ClassResponse(len(self.classes_)).shares(predictors).T
 
     def predict_log_proba(self, X: Any) -> Floats:
         odds = np.insert(self._predictors(self._centred_rows(X)), 0, 0.0, axis=0)
@@ -155,7 +155,7 @@ class GLMClassifier(Classifier, LinearModel):
             draws = (axes * np.sqrt(np.maximum(variances, 0))[:, None]) @ noise + self._predictors(rows[span]).T[
                 ..., None
             ]
-            shares = response.shares(draws.swapaxes(0, 1).reshape(response.outputs, -1))[0]
+            shares = response.shares(draws.swapaxes(0, 1).reshape(response.outputs, -1))
             parts.append(shares.reshape(len(shares), -1, _POSTERIOR_DRAWS).mean(axis=2).T)
         return np.concatenate(parts)
 

@@ -2,14 +2,12 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.exceptions import ConvergenceWarning
 
 from sepset.data.columns import Columns
 from sepset.estimators.base import FLAG, Estimator, check_argument, checked_level
@@ -111,9 +109,7 @@ class LinearModel(Estimator):
             ) from None
         self._origin = origin
         self._finish_fit(table.names, table.width)
-        if not self.converged_:
-            message = f"{type(self).__name__} had not converged when it stopped at step {self.n_iter_}. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        self._warn_unless_converged()
 
     def _estimate(self, design: Design, problem: Problem, start: Floats) -> None:
         """A prior's pull depends on the dispersion, and that on the fit; so the two are found in turns."""

@@ -181,8 +181,7 @@ def _ids(table: Columns, column: int) -> Any:
 
 
 def _known_ids(table: Columns, column: int) -> list[Label]:
-    _ids(table, column)
-    counts = +table.label_counts(column)  # without categories that no row has
+    counts = +_ids(table, column).counts()  # without categories that no row has
     return states_of(counts, table.title(column))
 
 

@@ -1,11 +1,11 @@
 """What a mixture and naive Bayes share: weighted components, each with a member of a family for every column."""
 
 import math
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from sepset.data.columns import Columns
 from sepset.data.frames import OnFault
@@ -41,22 +41,12 @@ class Mixed(Estimator):
         return np.concatenate(part.map(lambda chunk: self._shares(table, chunk).T))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        def of_chunk(chunk: Chunk) -> Floats:
-            scores = self._scores(table, chunk)
-            scores -= scores.max(axis=0)
-            return (scores - np.log(np.exp(scores).sum(axis=0))).T
-
         table, part = self._part(X)
-        return np.concatenate(part.map(of_chunk))
+        return np.concatenate(part.map(lambda chunk: special.log_softmax(self._scores(table, chunk), axis=0).T))
 
     def _most_probable(self, X: Any) -> Any:
         table, part = self._part(X)
         return np.concatenate(part.map(lambda chunk: self._scores(table, chunk).argmax(axis=0)))
-
-    def _log_likelihoods(self, X: Any) -> Floats:
-        return np.concatenate(
-            self._part(X)[1].map(lambda chunk: chunk.posterior(self._components)[1] + chunk.log_carrier())
-        )
 
     def _part(self, X: Any, targets: Collection[int] = ()) -> tuple[Columns, Part]:
         self._check_fitted()
@@ -77,20 +67,6 @@ class Mixed(Estimator):
     def _adopt(self, layout: Layout, components: Components) -> None:
         self._layout, self._components = layout, Components(components.log_weights, components.members, [])
         self._finish_fit(layout.names, layout.width)
-
-    def _warn_of_held(self, layout: Layout, components: Components) -> None:
-        held: set[int] = set()
-        columns: list[int] = []
-        for block, flags in zip(layout.blocks, components.held, strict=True):
-            if flags is not None and not block.family.support.discrete:
-                held.update(np.nonzero(flags)[0].tolist())
-                columns += block.columns if block.is_vector else np.array(block.columns)[flags.any(axis=0)].tolist()
-        if held:
-            warnings.warn(
-                f"The component {listing(sorted(held))} had too few distinct values in the column "
-                f"{listing(map(layout.name, sorted(columns)))} for a spread, and was given one typical row more.",
-                stacklevel=3,
-            )
 
     def _state(self) -> dict[str, Any]:
         state = super()._state()

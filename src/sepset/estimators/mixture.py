@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -26,7 +27,7 @@ from sepset.learning.starts import Starts
 from sepset.learning.training import TrainingTable, all_in_one, weighted_carrier
 from sepset.learning.variational import Variational
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import DataError
+from sepset.runtime.errors import DataError, listing
 from sepset.runtime.memory import require_memory
 from sepset.runtime.random import Seed
 
@@ -94,7 +95,7 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
         run = self._best_run(table.layout, rows, overall)
         self._keep_trace(run)
         components = run.model.only(np.argsort(-run.model.log_weights, kind="stable"))
-        self._warn_of_held(table.layout, components)
+        _warn_of_held(table.layout, components)
         self._adopt(table.layout, _finished(components, overall))
         return self
 
@@ -107,7 +108,8 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
 
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row's observed cells."""
-        return self._log_likelihoods(X)
+        part = self._part(X)[1]
+        return np.concatenate(part.map(lambda chunk: chunk.posterior(self._components)[1] + chunk.log_carrier()))
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
@@ -245,6 +247,21 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
             return run_em(functools.partial(maximiser.step, rows), start, self.max_iter, self.tol)
 
         return max(map(run, range(self.n_init)), key=lambda run: run.objective)
+
+
+def _warn_of_held(layout: Layout, components: Components) -> None:
+    held: set[int] = set()
+    columns: list[int] = []
+    for block, flags in zip(layout.blocks, components.held, strict=True):
+        if flags is not None and not block.family.support.discrete:
+            held.update(np.nonzero(flags)[0].tolist())
+            columns += block.columns if block.is_vector else np.array(block.columns)[flags.any(axis=0)].tolist()
+    if held:
+        warnings.warn(
+            f"The component {listing(sorted(held))} had too few distinct values in the column "
+            f"{listing(map(layout.name, sorted(columns)))} for a spread, and was given one typical row more.",
+            stacklevel=3,
+        )
 
 
 def _finished(components: Components, overall: Overall) -> Components:

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
+from sepset.data.kinds import Cells
 from sepset.data.states import states_of
 from sepset.families.arguments import checked_weights, number_column
 from sepset.families.support import Interval
@@ -90,8 +91,7 @@ def classes_of(y: Any, unlabelled: Any = None) -> tuple[Any, Ints]:
         raise DataError("Input y contains infinity")
     if any(isinstance(value, float) and not value.is_integer() for value in values):
         raise DataError("Unknown label type: continuous. y must hold classes, not measurements.")
-    counts = np.bincount(picks[picks >= 0], minlength=len(values)).tolist()
-    if not (states := states_of(dict(zip(values, counts, strict=True)), "y")):
+    if not (states := states_of(Cells(picks, values).counts(), "y")):
         raise DataError("Input y contains NaN only: no row has a label")
     index = LabelIndex(states, "the classes")
     codes = [next(iter(index.matches(value, loose=True)), MISSING) for value in values]

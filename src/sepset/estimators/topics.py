@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse, special
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from sepset.data.columns import Columns
-from sepset.estimators.base import Estimator, check_argument
+from sepset.estimators.base import Transformer, check_argument
 from sepset.families.arguments import POSITIVE
 from sepset.families.support import Integers, Interval
 from sepset.learning.topics.boltzmann import Machine, train
@@ -24,10 +23,8 @@ _MOST_ENUMERATED = 16
 _COUNTS = Integers(0)
 
 
-class _TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+class _TopicModel(Transformer):
     """X has a row of counts for each document, as scikit-learn's `CountVectorizer` makes them."""
-
-    components_: Floats
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -37,10 +34,10 @@ class _TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         self._start_fit()
         counts = _counts(table := Columns(X))
-        if not counts.sum():
+        if not (words := counts.sum()):
             raise DataError("X has no words: all its counts are zero")
-        size = 48 * sum(counts.shape) * (self.n_components + 16) + 32 * counts.sum()
-        require_memory(size, f"{self.n_components:,} topics of {counts.sum():,.0f} words")
+        size = 48 * sum(counts.shape) * (self.n_components + 16) + 32 * words
+        require_memory(size, f"{self.n_components:,} topics of {words:,.0f} words")
         self.trace_, self.n_iter_ = np.array(self._learn(counts)), self.max_iter
         self._finish_fit(table.names, table.width)
         return self
@@ -77,12 +74,7 @@ class _TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if isinstance(words, Mapping) or len(words) != self.n_features_in_:
             raise DataError(f"vocabulary must list the {self.n_features_in_:,} words in the order of the columns")
         words = list(words)
-        return [[words[at] for at in np.argsort(-row, kind="stable")[:n]] for row in self._strengths()]
-
-    @property
-    def _n_features_out(self) -> int:
-        self._check_fitted()
-        return len(self.components_)
+        return [[words[at] for at in np.argsort(-row, kind="stable")[:n]] for row in self.components_]
 
     def _learn(self, counts: Any) -> list[float]:
         raise NotImplementedError
@@ -92,9 +84,6 @@ class _TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _word_probabilities(self, topics: Floats) -> Floats:
         raise NotImplementedError
-
-    def _strengths(self) -> Floats:
-        return self.components_
 
 
 class LatentDirichletAllocation(_TopicModel):

@@ -99,7 +99,7 @@ class Moments(Statistics[Any]):
 
     def reweighted(self, weight: Any) -> Self:
         weight = weight + np.zeros_like(self.weight)
-        centre, spread = (part + 0 * _along(weight, part, self.weight) for part in (self.centre, self.spread))
+        centre, spread = (part + 0 * along(weight, part, self.weight) for part in (self.centre, self.spread))
         return type(self)(self.family, weight, centre, spread)
 
     def __getitem__(self, index: Any) -> Self:
@@ -109,23 +109,18 @@ class Moments(Statistics[Any]):
         weight = self.weight + other.weight
         divisor = np.where(weight > 0, weight, 1.0)
         shares = self.weight / divisor, other.weight / divisor
-        ours, theirs = (_along(share, self.centre, self.weight) for share in shares)
+        ours, theirs = (along(share, self.centre, self.weight) for share in shares)
         gap = other.centre - self.centre
         centre = np.where(ours > theirs, self.centre + theirs * gap, other.centre - ours * gap)
         spread: Any = 0.0
         for share, part in zip(shares, (self, other), strict=True):
             # The centre of no rows is arbitrary, and may be too far off to square.
-            origin = np.where(_along(share, self.centre, self.weight) > 0, part.centre, centre)
+            origin = np.where(along(share, self.centre, self.weight) > 0, part.centre, centre)
             about_centre = part.spread + self.family._deviance(origin, centre)
-            spread = spread + _along(share, self.spread, self.weight) * about_centre
+            spread = spread + along(share, self.spread, self.weight) * about_centre
         return type(self)(self.family, weight, centre, spread)
 
 
-def along(factors: Any, values: Floats) -> Any:
-    """`factors`, with the further axes that `values` has."""
-    return _along(factors, values, factors)
-
-
-def _along(factors: Floats, values: Floats, batch: Floats) -> Floats:
+def along(factors: Floats, values: Floats, batch: Floats) -> Floats:
     """`factors`, with the further axes that `values` has beyond those of `batch`."""
     return factors[(..., *[None] * (values.ndim - batch.ndim))]

@@ -53,7 +53,9 @@ def survey_of(table: Columns, family: Any) -> Survey:
     numeric = table.frame is None and table.is_numeric(0)
     for wanted, columns in _requests(family, table.names, table.width):
         if _is(wanted, Categorical) or (wanted is _AUTO and not numeric):
-            labels |= {at: table.label_counts(at) for at in columns if wanted is not _AUTO or not table.is_numeric(at)}
+            labels |= {
+                at: table.cells(at).counts() for at in columns if wanted is not _AUTO or not table.is_numeric(at)
+            }
     if is_sparse(table.matrix) and not takes_sparse_rows(family):
         raise DataError("a sparse X needs one family of counts, such as family='multinomial'; or else X.toarray()")
     return Survey(table.length, table.width, table.names, labels, set(filter(table.is_categorical, labels)))

@@ -2,11 +2,8 @@
 
 import dataclasses
 import math
-import warnings
 from collections.abc import Callable
 from typing import Generic, TypeVar
-
-from sklearn.exceptions import ConvergenceWarning
 
 from sepset.runtime.progress import Progress
 
@@ -26,12 +23,6 @@ class Run(Generic[Model]):
     @property
     def objective(self) -> float:
         return self.trace[-1]
-
-    def warn_unless_converged(self, name: str) -> None:
-        if not self.converged:
-            gain = f"; its last step gained {self.trace[-1] - self.trace[-2]:.2g}" if len(self.trace) > 1 else ""
-            message = f"{name} had not converged when it stopped at step {len(self.trace)}{gain}. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def run_em(

@@ -90,9 +90,7 @@ class Layout:
             entry = cells.outside(rows.data).argmax()
             row, at = np.searchsorted(rows.indptr, entry, side="right") - 1, rows.indices[entry]
         else:
-            outside, missing = (
-                family.support.survey(rows) if block.is_vector and family.support.total else cells.survey(rows)
-            )
+            outside, missing = family.support.survey(rows)
             if not outside:
                 return rows, not missing
             if not cells.outside(rows).any():

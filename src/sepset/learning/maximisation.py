@@ -84,7 +84,7 @@ class Guard:
             made_up = None if held is None else typical.reweighted(held * self._unit)
             if isinstance(made_up, Moments):
                 made_up.centre = np.where(
-                    along(statistics.weight > 0, made_up.centre), statistics.centre, made_up.centre
+                    along(statistics.weight, made_up.centre, statistics.weight) > 0, statistics.centre, made_up.centre
                 )
             try:
                 members = (smoothed if made_up is None else smoothed + made_up).estimate()

@@ -103,14 +103,13 @@ def fit_complete(scatter: Scatter, count: int, isotropic: bool, max_iter: int, t
 
 
 def fit_incomplete(
-    rows: Floats, variances: Floats, count: int, isotropic: bool, max_iter: int, tol: float
+    rows: Floats, means: Floats, variances: Floats, count: int, isotropic: bool, max_iter: int, tol: float
 ) -> Run[Factors]:
-    origin = np.nanmean(rows, axis=0)
-    rows = rows - origin
+    rows = rows - means
     start = fit_complete(Scatter(np.nan_to_num(rows)), count, isotropic, 20, 1e-3).model
     start.noise = start.noise if isotropic else np.maximum(start.noise, variances / 100)  # EM is slow to leave zero
     run = run_em(functools.partial(_step, rows, variances, isotropic), start, max_iter, tol)
-    run.model.mean += origin
+    run.model.mean += means
     return run
 
 

@@ -14,6 +14,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from sepset.learning.factors.posteriors import posteriors, second_moments, unpacked
 from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.sparse import row_view
 from sepset.runtime.threads import parallel_map, spans
 
 _LEAST_VARIANCE = 1e-8  # of the ratings' own
@@ -93,7 +94,7 @@ class Ratings:
 
     def _chunks(self, counts: Any, totals: Any) -> list[tuple[Any, Any]]:
         size = min(max(_CHUNK_CELLS // (self._size + 2) ** 2, 1), max(counts.shape[0] * 2**14 // self._count, 1))
-        return [(counts[span], totals[span]) for span in spans(counts.shape[0], size)]
+        return [(row_view(counts, span), row_view(totals, span)) for span in spans(counts.shape[0], size)]
 
     def _updated(self, chunks: list[Any], prior: Floats, other: Side, noise: float) -> tuple[Side, float]:
         """One side given the other, and the expected sum of squared errors."""

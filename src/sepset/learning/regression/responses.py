@@ -140,12 +140,12 @@ class ClassResponse(Response):
         _write_class_terms(constant(predictors), constant(y), heights, slopes, curvatures, *scratch)
         return Terms(heights, slopes, curvatures if curved else None)
 
-    def shares(self, predictors: Floats) -> tuple[Floats, Floats]:
-        """Each class's probability, and the logarithm of the sum of their odds."""
+    def shares(self, predictors: Floats) -> Floats:
+        """Each class's probability."""
         shares, scratch = np.zeros((self.outputs + 1, predictors.shape[1])), np.empty((2, predictors.shape[1]))
         shares[1:] = predictors
         normalise(shares, np.ones(predictors.shape[1]), -math.inf, np.empty(len(shares)), scratch)
-        return shares, scratch[0]
+        return shares
 
     def hessian(self, grams: Floats) -> Floats:
         if self.outputs == 1:

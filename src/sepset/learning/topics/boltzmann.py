@@ -54,9 +54,8 @@ def train(
     joined[:-1, :-1] = 0.01 * generator.standard_normal((words, size))
     joined[:-1, -1] = np.log(frequencies / frequencies.sum())
     machine, counts = Machine(joined[:-1, :-1], joined[:-1, -1], joined[-1, :-1]), counts.astype(np.float32)
-    rate *= (
-        100 * documents / float(counts.sum())
-    ) ** 0.5  # the fewer its words, the more each must weigh in a document
+    total = float(counts.sum())
+    rate *= (100 * documents / total) ** 0.5  # the fewer its words, the more each must weigh in a document
     batches = spans(documents, min(_BATCH, -(-documents // _LEAST_UPDATES)))
     drift, spread, updates, trace = np.zeros_like(joined), np.zeros_like(joined), 0, []
     with Progress("Contrastive divergence", epochs * len(batches)) as progress:
@@ -70,7 +69,7 @@ def train(
                 left = 1 - (updates - 1) / (epochs * len(batches))
                 joined += rate * left * (1 - _DECAYS[1] ** updates) ** 0.5 * drift / (np.sqrt(spread) + _damping(span))
                 progress.advance(1)
-            trace.append(height / float(counts.sum()))
+            trace.append(height / total)
     return Machine(*(np.array(part, np.float64) for part in vars(machine).values())), trace
 
 
