@@ -125,3 +125,11 @@ def test_ids_are_read_as_labels(ratings):
 def test_no_lower_peak_than_scikit_learns(count):
     X = stats.zscore(load_breast_cancer().data)
     assert FactorAnalysis(count).fit(X).score(X) >= decomposition.FactorAnalysis(count).fit(X).score(X)
+
+
+def test_explained_variance_and_rows_from_factors():
+    model, peer = ProbabilisticPCA(2).fit(X := planted()), decomposition.PCA(2).fit(planted())
+    signal = peer.explained_variance_ - peer.noise_variance_
+    np.testing.assert_allclose(model.explained_variance_ratio_, signal / X.var(axis=0, ddof=1).sum())
+    shrunk = peer.transform(X) * signal / peer.explained_variance_
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), peer.inverse_transform(shrunk))

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from own_families import OwnPoisson
 from scipy import sparse
 from sklearn import naive_bayes
 from sklearn.datasets import load_digits, load_wine
@@ -103,3 +104,15 @@ def test_bins_and_postal_codes_are_labels():
     frame = pd.DataFrame({"age": pd.cut([1, 5, 1, 5], [0, 3, 9]), "code": ["02134", "90210"] * 2})
     states = [batch.states for batch in NaiveBayes().fit(frame, [0, 1, 0, 1]).components_.values()]
     assert states == [("(0, 3]", "(3, 9]"), ("02134", "90210")]
+
+
+def test_ones_own_family_equals_the_built_in_one():
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).poisson(2 + 3 * y[:, None], (200, 3))
+    own, built_in = (NaiveBayes(family, smoothing=0).fit(X, y) for family in (OwnPoisson, "poisson"))
+    np.testing.assert_allclose(own.predict_proba(X), built_in.predict_proba(X), atol=1e-8)
+
+
+def test_decimal_commas_are_numbers():
+    model = NaiveBayes().fit(pd.DataFrame({"x": ["1,5", "2,25", "NA", "7", "8,5"]}), [0, 0, 0, 1, 1])
+    assert model.components_["x"].mean.tolist() == [1.875, 7.75]

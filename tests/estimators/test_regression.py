@@ -6,6 +6,7 @@ from own_families import OwnPoisson
 from scipy import optimize, sparse, special, stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import BayesianRidge, LogisticRegression, Ridge
+from threadpoolctl import threadpool_info
 
 import sepset
 from sepset import BayesianLinearRegression, GLMClassifier, GLMRegressor
@@ -220,3 +221,14 @@ def test_many_columns():
     X, y = random.standard_normal((900, 140)), random.poisson(2, 900)
     expected = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-13).bse[1:]
     np.testing.assert_allclose(GLMRegressor("poisson").fit(X, y).coef_std_, expected, rtol=1e-6)
+
+
+def test_a_score_takes_the_offset():
+    X, y, offset = [[0], [0], [1], [1]], [2, 20, 4, 40], np.log([1, 10, 1, 10])
+    assert GLMRegressor("poisson").fit(X, y, offset=offset).score(X, y, offset=offset) == pytest.approx(1)
+
+
+def test_a_fit_leaves_the_threads_of_blas_as_they_were():
+    before = threadpool_info()
+    GLMRegressor().fit(*problem(rows=40_000))
+    assert threadpool_info() == before
