@@ -1,4 +1,4 @@
-"""Probabilistic models: represent a distribution over many variables, and ask questions of it.
+"""Probabilistic models: represent a distribution over many variables, learn it from data, and ask questions of it.
 
 Names are imported on first use, so that no program pays for parts that it does not call.
 """
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sepset import families as families
+    from sepset.data.tables import TableFile as TableFile
     from sepset.estimators.bayesian_regression import BayesianLinearRegression as BayesianLinearRegression
     from sepset.estimators.factor_analysis import FactorAnalysis as FactorAnalysis
     from sepset.estimators.factor_analysis import ProbabilisticPCA as ProbabilisticPCA
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from sepset.estimators.matrix_factorization import MatrixFactorization as MatrixFactorization
     from sepset.estimators.mixture import Mixture as Mixture
     from sepset.estimators.naive_bayes import NaiveBayes as NaiveBayes
+    from sepset.estimators.network_classifier import NetworkClassifier as NetworkClassifier
     from sepset.estimators.topics import LatentDirichletAllocation as LatentDirichletAllocation
     from sepset.estimators.topics import RestrictedBoltzmannMachine as RestrictedBoltzmannMachine
     from sepset.inference.evidence import Likelihood as Likelihood
@@ -30,23 +32,33 @@ if TYPE_CHECKING:
     from sepset.inference.rows import log_likelihood as log_likelihood
     from sepset.inference.rows import predict as predict
     from sepset.inference.sampling import sample as sample
+    from sepset.learning.networks.fitting import fit as fit
+    from sepset.learning.networks.fitting import update as update
+    from sepset.learning.networks.learning import learn as learn
+    from sepset.learning.networks.validation import arc_confidence as arc_confidence
+    from sepset.learning.networks.validation import cross_validate as cross_validate
     from sepset.model.factor import Factor as Factor
+    from sepset.model.gaussian import LinearGaussian as LinearGaussian
     from sepset.model.graph import d_separated as d_separated
     from sepset.model.graph import equivalence_class as equivalence_class
     from sepset.model.graph import markov_blanket as markov_blanket
     from sepset.model.graph import moral_graph as moral_graph
     from sepset.model.graph import separated as separated
+    from sepset.model.graph import shd as shd
     from sepset.model.networks import BayesianNetwork as BayesianNetwork
     from sepset.model.networks import MarkovNetwork as MarkovNetwork
     from sepset.model.nodes import Deterministic as Deterministic
     from sepset.model.nodes import Table as Table
     from sepset.model.noisy import NoisyMax as NoisyMax
     from sepset.model.noisy import NoisyOr as NoisyOr
+    from sepset.model.variable import Continuous as Continuous
     from sepset.model.variable import Variable as Variable
+    from sepset.runtime.errors import ColumnNotice as ColumnNotice
     from sepset.runtime.errors import DataError as DataError
     from sepset.runtime.errors import ImpossibleEvidence as ImpossibleEvidence
     from sepset.runtime.errors import ModelError as ModelError
     from sepset.runtime.errors import NoMaximum as NoMaximum
+    from sepset.runtime.errors import NotConverged as NotConverged
     from sepset.runtime.errors import SepsetError as SepsetError
     from sepset.runtime.errors import TooLarge as TooLarge
     from sepset.store import load as load
@@ -55,24 +67,39 @@ if TYPE_CHECKING:
     from sepset.store import save as save
 
 _EXPORTS = {
+    "data.tables": ["TableFile"],
     "estimators.bayesian_regression": ["BayesianLinearRegression"],
     "estimators.factor_analysis": ["FactorAnalysis", "ProbabilisticPCA"],
     "estimators.glm": ["GLMClassifier", "GLMRegressor"],
     "estimators.matrix_factorization": ["MatrixFactorization"],
     "estimators.mixture": ["Mixture"],
     "estimators.naive_bayes": ["NaiveBayes"],
+    "estimators.network_classifier": ["NetworkClassifier"],
     "estimators.topics": ["LatentDirichletAllocation", "RestrictedBoltzmannMachine"],
     "inference.evidence": ["Likelihood"],
     "inference.queries": ["joint", "log_partition", "log_probability", "marginals", "most_probable", "plan", "top_k"],
     "inference.rows": ["impute", "log_likelihood", "predict"],
     "inference.sampling": ["sample"],
+    "learning.networks.fitting": ["fit", "update"],
+    "learning.networks.learning": ["learn"],
+    "learning.networks.validation": ["arc_confidence", "cross_validate"],
     "model.factor": ["Factor"],
-    "model.graph": ["d_separated", "equivalence_class", "markov_blanket", "moral_graph", "separated"],
+    "model.gaussian": ["LinearGaussian"],
+    "model.graph": ["d_separated", "equivalence_class", "markov_blanket", "moral_graph", "separated", "shd"],
     "model.networks": ["BayesianNetwork", "MarkovNetwork"],
     "model.nodes": ["Deterministic", "Table"],
     "model.noisy": ["NoisyMax", "NoisyOr"],
-    "model.variable": ["Variable"],
-    "runtime.errors": ["DataError", "ImpossibleEvidence", "ModelError", "NoMaximum", "SepsetError", "TooLarge"],
+    "model.variable": ["Continuous", "Variable"],
+    "runtime.errors": [
+        "ColumnNotice",
+        "DataError",
+        "ImpossibleEvidence",
+        "ModelError",
+        "NoMaximum",
+        "NotConverged",
+        "SepsetError",
+        "TooLarge",
+    ],
     "store": ["load", "load_evidence", "load_query", "save"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import sepset
-from sepset.data.tables import read_table, write_table
+from sepset.data.tables.writing import write_table
 from sepset.model.labels import LabelIndex
 
 NAMES = LabelIndex(["rain", "late", "wet coat"], "names")
@@ -13,7 +13,7 @@ CLEAN = "rain,late,wet coat\nyes,no,\nno,,été\n"
 
 def read(tmp_path, text, encoding="utf-8"):
     (tmp_path / "rows.csv").write_bytes(text.encode(encoding))
-    return read_table(tmp_path / "rows.csv", NAMES)
+    return pd.concat(sepset.TableFile(tmp_path / "rows.csv").frames(NAMES))
 
 
 @pytest.mark.parametrize(
@@ -34,12 +34,14 @@ def read(tmp_path, text, encoding="utf-8"):
     ],
 )
 def test_files_as_people_save_them(tmp_path, text, encoding):
-    frame = read(tmp_path, text, encoding).frame
+    frame = read(tmp_path, text, encoding)
     assert frame[["rain", "late", "wet coat"]].to_numpy().tolist() == [["yes", "no", ""], ["no", "", "été"]]
 
 
 def test_every_line_is_accounted_for(tmp_path):
-    frame, notices = read(tmp_path, 'Title\nrain,late\nyes,"two\nlines"\n,\n\nno,no\n,\n')
+    with pytest.warns(UserWarning) as caught:
+        frame = read(tmp_path, 'Title\nrain,late\nyes,"two\nlines"\n,\n\nno,no\n,\n')
+    notices = [str(warning.message) for warning in caught]
     assert list(frame.index) == [3, 5, 7]
     assert ["above the header" in notices[0], "at the end" in notices[1], "line 5" in notices[2]] == [True] * 3
 
@@ -65,7 +67,7 @@ def test_text_stays_text_and_reads_back(tmp_path, cells):
     file = io.StringIO()
     write_table(pd.DataFrame({"rain": cells}), file)
     assert not any(line.startswith(("=", "@", "-a")) for line in file.getvalue().splitlines())
-    assert read(tmp_path, file.getvalue()).frame["rain"].tolist() == cells
+    assert read(tmp_path, file.getvalue())["rain"].tolist() == cells
 
 
 @pytest.mark.parametrize(
@@ -79,10 +81,10 @@ def test_text_stays_text_and_reads_back(tmp_path, cells):
     ],
 )
 def test_the_header_is_not_mistaken(tmp_path, text):
-    assert read(tmp_path, text).frame["late"].tolist() == ["no", "yes"]
+    assert read(tmp_path, text)["late"].tolist() == ["no", "yes"]
 
 
 def test_a_row_of_numbers_is_no_header_for_numbered_variables(tmp_path):
     (tmp_path / "rows.csv").write_text("a,b\n1,0\n1,1\n")
     with pytest.raises(sepset.DataError, match="no header"):
-        read_table(tmp_path / "rows.csv", LabelIndex([0, 1], "names"))
+        list(sepset.TableFile(tmp_path / "rows.csv").frames(LabelIndex([0, 1], "names")))

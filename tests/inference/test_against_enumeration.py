@@ -175,16 +175,14 @@ def test_samples(route, rng):
 
 
 @given(rng=generators)
-def test_gradients_also_where_a_cell_is_zero(route, rng):
+def test_expected_counts(route, rng):
     model, joint = oracle.random_markov_network(rng, most=6)
     evidence, weights = oracle.random_evidence(rng, model, np.ones_like(joint), oracle.random_kinds(rng, model))
-    found = answers.gradients(*queries.prepare(model, GRADIENTS, (), evidence, Limits()))
-    total = (joint * weights).sum()
-    assert (found is None) == (total == 0)
-    tables = [(factor.values, list(scope)) for factor, scope in zip(model.factors, model.scope_positions)]
-    for number, factor in enumerate(model.factors if total else ()):
-        others = oracle.product(model.scope, tables[:number] + tables[number + 1 :]) * weights
-        np.testing.assert_allclose(found[number], oracle.summed_to(model, others, factor.variables) / total, rtol=1e-9)
+    log_total, counts = answers.expected_counts(*queries.prepare(model, GRADIENTS, (), evidence, Limits()))
+    assert log_total == pytest.approx(log(total := (joint * weights).sum()))
+    expected = [oracle.summed_to(model, joint * weights, factor.variables) / (total or 1) for factor in model.factors]
+    expected = np.concatenate([[], *expected], axis=None)
+    np.testing.assert_allclose(counts[: len(expected)], expected, rtol=1e-9)
 
 
 @pytest.fixture(scope="module", params=["in lanes", "each planned", "each alone"])

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from sepset.cli.learning import fit, learn
 from sepset.cli.models import convert, info
 from sepset.cli.output import notice, printable
 from sepset.cli.questions import explain, query
@@ -16,7 +17,10 @@ from sepset.cli.topics import topics
 from sepset.runtime.errors import SepsetError
 
 # The library's messages name its parameters. A user's own words stand in quotes.
-_PARAMETER = re.compile(r"(?<=[ (])(max_memory|time_limit|on_unknown|on_impossible)(?=[ ),])")
+_PARAMETER = re.compile(
+    r"(?<=[ (])(max_memory|time_limit|on_unknown|on_impossible|max_parents|max_iter|prior_weight|query_time)(?=[ ),])"
+    r"|(?<=\()(column|decimal|missing|sheet|experience|target|l1|over)s?(?=\))|(?<=set )header(?= to)"
+)
 
 
 class _Commands(click.Group):
@@ -27,7 +31,7 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: notice(str(message))
+                warnings.showwarning = lambda message, *_, **__: notice(_with_options(str(message)))
                 return super().invoke(context)
         except SepsetError as error:
             message = str(error)
@@ -37,18 +41,21 @@ class _Commands(click.Group):
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         except MemoryError:
             message = "the machine ran out of memory; --max-memory sets a lower limit"
-        message = _PARAMETER.sub(lambda match: "--" + match[0].replace("_", "-"), message)
-        raise click.ClickException(printable(message))
+        raise click.ClickException(printable(_with_options(message)))
+
+
+def _with_options(message: str) -> str:
+    return _PARAMETER.sub(lambda match: "--" + (match[2] or match[0]).replace("_", "-"), message)
 
 
 @click.group(
     cls=_Commands,
-    commands=[query, explain, predict, sample, info, convert, topics],
+    commands=[learn, fit, query, explain, predict, sample, info, convert, topics],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sepset", prog_name="sepset")
 def main() -> None:
-    """Ask questions of Bayesian and Markov networks, and find the topics of texts.
+    """Learn Bayesian and Markov networks from tables, ask questions of them, and find the topics of texts.
 
     A MODEL is a .bif, .uai or .json file, which may be gzipped. To try one:
 

@@ -35,7 +35,10 @@ def info(model_path: str, observed: tuple[str, ...], as_json: bool, **limits: An
         print_json({"kind": kind, "name": model.name, "variables": variables, "plan": dataclasses.asdict(plan)})
         return
     click.echo(f"{printable(repr(model)[1:-1])}\n")
-    rows = [[name, ", ".join(map(str, model.states(name))), ", ".join(map(str, links[name]))] for name in links]
+    rows = [
+        [name, ", ".join(map(str, model.states(name))) or "(continuous)", ", ".join(map(str, links[name]))]
+        for name in links
+    ]
     print_table(["variable", "states", relation], rows)
     click.echo(f"\n{click.style('plan for all marginals', bold=True)}\n{plan}")
 
@@ -47,15 +50,22 @@ def info(model_path: str, observed: tuple[str, ...], as_json: bool, **limits: An
 def convert(model_path: str, output: str, as_json: bool) -> None:
     """Save a model in the format that OUTPUT's ending names: .json, .bif or .uai."""
     model = load_network(model_path)
+    losses = save_network(model, output, quietly=as_json)
+    if as_json:
+        print_json({"output": output, "variables": len(model.variables), "not_kept": losses})
+
+
+def save_network(model: Any, output: str, quietly: bool = False) -> list[str]:
+    """Returns what the format could not hold, which reading the file back shows."""
+    from sepset.runtime.files import extension
+
     sepset.save(model, output)
-    # Reading it back shows what the format could not hold.
-    saved = sepset.load(output)
+    saved = model if extension(output) == ".json" else sepset.load(output)
     losses = []
     if saved.scope != model.scope:
         losses.append("the labels, their types or the bins")
     if list(map(type, getattr(saved, "nodes", ()))) != list(map(type, getattr(model, "nodes", ()))):
         losses.append("noisy and deterministic nodes other than as whole tables")
-    if as_json:
-        print_json({"output": output, "variables": len(model.variables), "not_kept": losses})
-    elif losses:
+    if losses and not quietly:
         notice(f"{output} does not keep {', nor '.join(losses)}; .json keeps everything")
+    return losses

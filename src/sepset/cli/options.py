@@ -1,5 +1,7 @@
 """Arguments that several commands take, and evidence as it is typed."""
 
+import errno
+import os
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -25,7 +27,7 @@ def _bytes(text: str) -> float:
     return float(match[1]) * float((1024 if match[3] else 1000) ** " kmgt".index((match[2] or " ").lower()))
 
 
-def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -36,7 +38,7 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 model_argument = click.argument("model_path", metavar="MODEL")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-evidence_options = _all_of(
+evidence_options = all_of(
     click.option(
         "-e",
         "--evidence",
@@ -47,7 +49,7 @@ evidence_options = _all_of(
     ),
     click.option("--evidence-file", metavar="FILE", help="Findings from a UAI .evid file or a .json object."),
 )
-limit_options = _all_of(
+limit_options = all_of(
     click.option(
         "--max-memory", type=_bytes, metavar="SIZE", help="As in 500MB. [default: a quarter of the machine's]"
     ),
@@ -58,6 +60,27 @@ limit_options = _all_of(
         help="Approximate marginals that would take longer; refuse other jobs. [default: refuse past 600]",
     ),
 )
+table_options = all_of(
+    click.option("--separator", metavar="CHARACTER", help="Between cells; 'tab' for a tab. [default: found]"),
+    click.option("--header", type=click.IntRange(0), metavar="LINE", help="Of the names; 0 for none. [default: found]"),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [default: found]"),
+    click.option("--sheet", metavar="NAME", help="Of a spreadsheet. [default: the first]"),
+)
+
+
+def table_file(path: str, options: dict[str, Any]) -> "sepset.TableFile":
+    """The `table_options` are taken out of `options`."""
+    given = {name: options.pop(name) for name in ("separator", "header", "decimal", "sheet")}
+    return sepset.TableFile(path, **given | ({"separator": "\t"} if given["separator"] in ("tab", "\\t") else {}))
+
+
+def check_output(path: str, *inputs: str) -> None:
+    from sepset.runtime.files import same_file
+
+    if any(same_file(path, other) for other in inputs):
+        raise DataError(f"{path} is an input, and would be lost; write to another file")
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
 
 
 def read_evidence(model: "Network", findings: Sequence[str], path: str | None) -> dict[Any, Any]:
@@ -84,6 +107,8 @@ def _finding(model: "Network", text: str) -> tuple["Variable", Any]:
         raise DataError(f"a finding is written NAME=STATE, not {text!r}")
     name, value = next((split for split in splits if model.index.matches(split[0])), splits[0])
     variable = model.variable(name)
+    if isinstance(variable, sepset.Continuous):
+        return variable, variable.number(value)
     try:
         return variable, variable.states[variable.position(value)]
     except UnknownLabel:

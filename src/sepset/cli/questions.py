@@ -21,7 +21,6 @@ from sepset.cli.output import keyed_by_text, notice, print_json, print_table, pr
 from sepset.runtime.errors import TooLarge
 
 if TYPE_CHECKING:
-    from sepset.model.factor import Factor
     from sepset.model.networks import Network
 
 _TOTAL_SECONDS = 10.0
@@ -50,13 +49,15 @@ def query(
         raise click.UsageError("--joint needs targets")
     if uai and (targets or as_json):
         raise click.UsageError("--uai covers all variables, and goes with neither --target nor --json")
-    model = load_network(model_path)
+    model = _load(model_path, bool(uai))
     evidence, names = read_evidence(model, findings, evidence_file), read_names(model, targets)
     if uai == "PR":
         _print_result("PR", sepset.log_partition(model, evidence, **limits) / math.log(10))
         return
     if joint:
-        _print_joint(sepset.joint(model, names, evidence, **limits), as_json)
+        (_print_joint if model.states(names[0]) else _print_density)(
+            sepset.joint(model, names, evidence, **limits), as_json
+        )
         return
     posterior = sepset.marginals(model, evidence, model.variables if uai else names or None, **limits)
     if not posterior.exact:
@@ -67,24 +68,42 @@ def query(
         return
     key, total = _log_total(model, evidence, limits, wanted=posterior.exact)
     if as_json:
-        marginals = keyed_by_text((name, keyed_by_text(each.items())) for name, each in posterior.items())
+        marginals = keyed_by_text((name, keyed_by_text(_entries(each))) for name, each in posterior.items())
         method = {"exact": posterior.exact, "method": posterior.method, **posterior.diagnostics}
         print_json({"marginals": marginals, key: total, **method})
         return
     rows = [
-        ["" if number else name, state, *probability_cells(probability)]
+        ["" if number else name, state, *(probability_cells(value) if model.states(name) else (f"{value:.6g}", ""))]
         for name, distribution in posterior.items()
-        for number, (state, probability) in enumerate(distribution.items())
+        for number, (state, value) in enumerate(_entries(distribution))
     ]
-    print_table(["variable", "state", "probability", ""], rows, numeric=[2])
+    print_table(["variable", "state", "value" if model.continuous else "probability", ""], rows, numeric=[2])
     if total is not None and key == "log_partition":
         click.echo(f"\nln Z = {total:.6g}")
     elif total is not None and evidence and not any(isinstance(x, sepset.Likelihood) for x in evidence.values()):
-        plain = abs(total) < 700
-        click.echo(f"\nP(evidence) = {math.exp(total):.4g}" if plain else f"\nln P(evidence) = {total:.6g}")
+        measure = "P(evidence)" if all(map(model.states, evidence)) else "density of the evidence"
+        click.echo(f"\n{measure} = {math.exp(total):.4g}" if abs(total) < 700 else f"\nln {measure} = {total:.6g}")
 
 
-def _print_joint(table: "Factor", as_json: bool) -> None:
+def _entries(posterior: Any) -> list[tuple[Any, float]]:
+    """Each state with its probability, or what sums up a density."""
+    if posterior.variable.states:
+        return list(posterior.items())
+    low, high = posterior.quantile([0.025, 0.975]).tolist()
+    return [("mean", posterior.mean), ("std", posterior.std), ("2.5%", low), ("97.5%", high)]
+
+
+def _print_density(density: Any, as_json: bool) -> None:
+    names, means, rows = density.variables, density.mean.tolist(), density.covariance.tolist()
+    if as_json:
+        return print_json({"variables": names, "mean": means, "covariance": rows, "exact": True})
+    cells = [
+        [name, *(f"{value:.6g}" for value in [mean, *row])] for name, mean, row in zip(names, means, rows, strict=True)
+    ]
+    return print_table(["variable", "mean", *(f"cov {name}" for name in names)], cells, range(1, len(names) + 2))
+
+
+def _print_joint(table: Any, as_json: bool) -> None:
     cases = itertools.product(*(variable.states for variable in table.scope))
     cells = zip(cases, table.values.ravel().tolist(), strict=True)
     if as_json:
@@ -118,7 +137,7 @@ def explain(
     """The most probable explanations of the evidence."""
     if uai and (top > 1 or as_json):
         raise click.UsageError("--uai holds one explanation, and goes with neither --top nor --json")
-    model = load_network(model_path)
+    model = _load(model_path, uai)
     evidence, names = read_evidence(model, findings, evidence_file), read_names(model, over)
     names += [] if query_file is None else sepset.load_query(query_file)
     marginal = bool(over) or query_file is not None
@@ -126,7 +145,7 @@ def explain(
     if uai:
         states = {model.position(name): model.variable(name).position(x) for name, x in found[0].assignment.items()}
         return _print_result("MMAP" if marginal else "MAP", states)
-    _, total = _log_total(model, evidence, limits)
+    _, total = _log_total(model, evidence, limits, wanted=all(map(model.states, found[0].assignment)))
     chances = [None if total is None else min(math.exp(each.log_score - total), 1.0) for each in found]
     if as_json:
         entries = [
@@ -134,11 +153,20 @@ def explain(
             for each, chance in zip(found, chances, strict=True)
         ]
         return print_json({"explanations": entries, "exact": True})
-    rows = [[name, *(each.assignment[name] for each in found)] for name in found[0].assignment]
+    rows = [
+        [name, *(format(each.assignment[name], "" if model.states(name) else ".6g") for each in found)]
+        for name in found[0].assignment
+    ]
     rows += [[""] * (len(found) + 1), ["ln score", *(f"{each.log_score:.6g}" for each in found)]]
     if total is not None:
         rows.append(["probability", *(f"{chance:.4g}" for chance in chances)])
     return print_table(["variable", *(f"#{rank}" for rank in range(1, len(found) + 1))], rows)
+
+
+def _load(path: str, for_uai: bool) -> "Network":
+    if (model := load_network(path)).continuous and for_uai:
+        raise click.UsageError("--uai needs a model without continuous variables")
+    return model
 
 
 def _log_total(

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import sys
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 import sepset
 from sepset.cli.options import (
+    check_output,
     evidence_options,
     json_option,
     limit_options,
@@ -16,6 +18,8 @@ from sepset.cli.options import (
     model_argument,
     read_evidence,
     read_names,
+    table_file,
+    table_options,
 )
 from sepset.cli.output import keyed_by_text, notice, print_table
 from sepset.runtime.errors import DataError, listing
@@ -41,6 +45,7 @@ _on_fault = click.Choice(["error", "missing"])
 )
 @click.option("--on-unknown", type=_on_fault, default="error", help="'missing' takes a cell that is no state as empty.")
 @click.option("--on-impossible", type=_on_fault, default="error", help="'missing' gives an impossible row no answer.")
+@table_options
 @_output_option
 @json_option
 @limit_options
@@ -53,26 +58,30 @@ def predict(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """The targets' probabilities for each row of a CSV or TSV file."""
-    from sepset.data.tables import read_table
+    """The targets' probabilities for each row of a CSV, TSV, Excel or Parquet file."""
     from sepset.runtime.files import naming
 
     _check_output(output, model_path, rows_path)
-    model = load_network(model_path)
+    model, table = load_network(model_path), table_file(rows_path, options)
     names = read_names(model, targets)
-    frame, notices = read_table(rows_path, model.index)
-    headers = [name.strip() for name in frame.columns]
-    for name in keep:
-        if headers.count(name) != 1 or keep.count(name) != 1:
-            raise DataError(f"--keep {name!r} must name one column, once. The columns are {listing(headers)}.")
-    with naming(rows_path):
-        result = sepset.predict(model, frame, names, **options)
-    unused = [name for name in headers if name and name not in keep and not model.index.matches(name, loose=True)]
-    for message in notices + [f"these columns name no variable: {listing(unused)}"] * bool(unused):
-        notice(message)
-    for name in reversed(keep):
-        result.insert(0, name, frame.iloc[:, headers.index(name)], allow_duplicates=True)
-    _deliver(result, output, as_json)
+
+    def results() -> Iterator["pd.DataFrame"]:
+        for frame in table.frames(model.index):
+            headers = [str(name).strip() for name in frame.columns]
+            for name in keep:
+                if headers.count(name) != 1 or keep.count(name) != 1:
+                    raise DataError(f"--keep {name!r} must name one column, once. The columns are {listing(headers)}.")
+            with naming(rows_path):
+                result = sepset.predict(model, frame, names, **options)
+            for name in reversed(keep):
+                result.insert(0, name, frame.iloc[:, headers.index(name)], allow_duplicates=True)
+            yield result
+        if unused := [
+            name for name in headers if name and name not in keep and not model.index.matches(name, loose=True)
+        ]:
+            notice(f"these columns name no variable: {listing(unused)}")
+
+    _deliver(results(), output, as_json)
 
 
 @click.command()
@@ -95,43 +104,49 @@ def sample(
     """Independent rows from the model, given any evidence."""
     _check_output(output, model_path)
     model = load_network(model_path)
-    _deliver(sepset.sample(model, rows, read_evidence(model, findings, evidence_file), **options), output, as_json)
+    _deliver([sepset.sample(model, rows, read_evidence(model, findings, evidence_file), **options)], output, as_json)
 
 
-def _deliver(frame: "pd.DataFrame", path: str | None, as_json: bool) -> None:
-    """A terminal gets an aligned table of the first rows. A file or a pipe gets them all."""
-    from sepset.data.tables import write_table
+def _deliver(frames: Iterable["pd.DataFrame"], path: str | None, as_json: bool) -> None:
+    """A terminal gets an aligned table of the first rows. A file or a pipe gets them all, piece by piece."""
+    from sepset.data.tables.writing import write_table
     from sepset.runtime.files import extension, replacing
 
     if path is None and not as_json and sys.stdout.isatty():
-        shown = frame.head(_SHOWN_ROWS).map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else cell)
-        print_table(list(frame.columns), shown.astype(object).to_numpy().tolist())
-        if len(frame) > _SHOWN_ROWS:
-            notice(f"showing {_SHOWN_ROWS} of {len(frame):,} rows; -o FILE or a pipe gets them all")
+        rows, count = [], 0
+        for frame in frames:
+            shown = frame.head(max(_SHOWN_ROWS - count, 0)).astype(object).to_numpy().tolist()
+            rows += [[f"{cell:.4g}" if isinstance(cell, float) else cell for cell in row] for row in shown]
+            count += len(frame)
+        print_table(list(frame.columns), rows)
+        if count > _SHOWN_ROWS:
+            notice(f"showing {_SHOWN_ROWS} of {count:,} rows; -o FILE or a pipe gets them all")
         return
     with contextlib.nullcontext(sys.stdout) if path is None else replacing(path) as file:
         if as_json or extension(path or "") == ".json":
-            _write_json(frame, file)
+            _write_json(frames, file)
         else:
-            write_table(frame, file, path or "")
+            for number, frame in enumerate(frames):
+                write_table(frame, file, path or "", header=not number)
 
 
-def _write_json(frame: "pd.DataFrame", file: TextIO) -> None:
-    names = list(keyed_by_text((name, None) for name in frame.columns))
-    file.write("[")
-    with Progress("Writing", len(frame)) as progress:
-        for number, row in enumerate(frame.itertuples(index=False, name=None)):
-            cells = (None if cell != cell else cell for cell in row)
-            file.write(f"{',' if number else ''}\n  {json.dumps(dict(zip(names, cells, strict=True)))}")
-            progress.advance(1)
-    file.write("\n]\n")
+def _write_json(frames: Iterable["pd.DataFrame"], file: TextIO) -> None:
+    before = "["
+    for frame in frames:
+        names = list(keyed_by_text((name, None) for name in frame.columns))
+        with Progress("Writing", len(frame)) as progress:
+            for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None):
+                file.write(f"{before}\n  {json.dumps(dict(zip(names, row, strict=True)), default=str)}")
+                before = ","
+                progress.advance(1)
+    file.write("[\n]\n" if before == "[" else "\n]\n")
 
 
 def _check_output(path: str | None, *inputs: str) -> None:
-    from sepset.data.tables import BINARY_ENDINGS
-    from sepset.runtime.files import extension, same_file
+    from sepset.data.tables import PARQUET_ENDINGS, SHEET_ENDINGS
+    from sepset.runtime.files import extension
 
-    if path is not None and any(same_file(path, other) for other in inputs):
-        raise DataError(f"{path} is an input, and would be lost; write to another file")
-    if path is not None and extension(path) in BINARY_ENDINGS:
-        raise DataError(f"{path}: rows are written only as .csv, .tsv or .json")
+    if path is not None:
+        check_output(path, *inputs)
+        if extension(path) in (*PARQUET_ENDINGS, *SHEET_ENDINGS, ".feather"):
+            raise DataError(f"{path}: rows are written only as .csv, .tsv or .json")

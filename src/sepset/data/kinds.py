@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sepset.data.numerals import DecimalMark
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError
 
-ROW_NOUN = "sepset.row_noun"  # in a pandas frame's attrs: what its index counts, if not rows
-_NARROW = ("float32", "float[pyarrow]")
+# In a pandas frame's attrs: what its index counts, if not rows; and the fields of its `DecimalMark`.
+ROW_NOUN, DECIMAL = "sepset.row_noun", "sepset.decimal"
+_GLANCE = 512  # cells
 
 
 class Cells(NamedTuple):
@@ -26,8 +30,8 @@ class Cells(NamedTuple):
         return list(np.array([*self.values, None], object)[self.positions])
 
     def counts(self) -> collections.Counter[Any]:
-        counts = np.bincount(self.positions[self.positions >= 0], minlength=len(self.values))
-        return collections.Counter(dict(zip(self.values, counts.tolist(), strict=True)))
+        counts = np.bincount(np.add(self.positions, 1, dtype=np.intp), minlength=len(self.values) + 1)
+        return collections.Counter(dict(zip(self.values, counts[1:].tolist(), strict=True)))
 
     def in_use(self) -> list[Any]:
         return [self.values[position] for position in np.unique(self.positions).tolist() if position >= 0]
@@ -39,6 +43,7 @@ class PandasFrame:
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
         self._arrays = [column.array for _, column in frame.items()]
+        self.decimal = DecimalMark(*frame.attrs.get(DECIMAL, ()))
         self.names: list[Any] = list(frame.columns)
         self.index_names = [name for name in frame.index.names if name is not None]
 
@@ -50,13 +55,38 @@ class PandasFrame:
         if isinstance(array, pd.Categorical):
             return Cells(array.codes, array.categories.tolist())
         positions, values = array.factorize()
-        return Cells(positions, _as_written(values) if str(array.dtype).lower() in _NARROW else values.tolist())
+        return Cells(positions, _as_written(values) if self.is_single_precision(column) else values.tolist())
 
     def is_numeric(self, column: int) -> bool:
         return bool(self._arrays[column].dtype.kind in "fiu")
 
     def is_categorical(self, column: int) -> bool:
         return isinstance(self._arrays[column], pd.Categorical)
+
+    def is_single_precision(self, column: int) -> bool:
+        dtype = self._arrays[column].dtype
+        return bool(dtype.kind == "f" and dtype.itemsize == 4)
+
+    def is_temporal(self, column: int) -> bool:
+        return bool(self._arrays[column].dtype.kind in "Mm")
+
+    def spelt_floats(self, column: int) -> Floats | None:
+        """Text that Arrow holds, as a file's is, if it is made of many plain numbers and of empty cells."""
+        array = self._arrays[column]
+        if not isinstance(array, pd.arrays.ArrowExtensionArray) or array.dtype.kind not in "OU":
+            return None
+        text = pa.chunked_array(pa.array(array))
+        try:
+            if len(text[:_GLANCE].unique()) < _GLANCE / 8 or pc.any(pc.match_substring_regex(text, r"^0\d")).as_py():
+                return None
+            if self.decimal.mark == ",":  # a point then spoils the cell
+                text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
+            return np.asarray(pc.if_else(pc.is_in(text, pa.array(["", "?", "NA"])), None, text).cast(pa.float64()))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            return None
+
+    def as_pandas(self) -> pd.DataFrame:
+        return self._frame
 
     def as_matrix(self) -> Floats | None:
         """If all columns are doubles; there is then often no need for a copy."""
@@ -97,6 +127,7 @@ class ArrowLikeFrame:
     """Polars, Arrow, and any other eager frame that Narwhals knows."""
 
     index_names: Sequence[Any] = ()
+    decimal = DecimalMark()
 
     def __init__(self, frame: Any) -> None:
         try:
@@ -132,6 +163,18 @@ class ArrowLikeFrame:
     def is_categorical(self, column: int) -> bool:
         return self._frame.get_column(self.names[column]).dtype in (nw.Categorical, nw.Enum)
 
+    def is_single_precision(self, column: int) -> bool:
+        return bool(self._frame.get_column(self.names[column]).dtype == nw.Float32)
+
+    def is_temporal(self, column: int) -> bool:
+        return bool(self._frame.get_column(self.names[column]).dtype.is_temporal())
+
+    def spelt_floats(self, column: int) -> Floats | None:
+        return None
+
+    def as_pandas(self) -> pd.DataFrame:
+        return self._frame.to_pandas()
+
     def floats(self, column: int) -> Floats:
         return np.asarray(self._frame.get_column(self.names[column]).cast(nw.Float64).to_numpy())
 
@@ -161,7 +204,10 @@ class ArrowLikeFrame:
         return series.cast(dtype) if fits else series
 
 
-def wrapped(frame: Any) -> PandasFrame | ArrowLikeFrame:
+Frame = PandasFrame | ArrowLikeFrame
+
+
+def wrapped(frame: Any) -> Frame:
     return PandasFrame(frame) if isinstance(frame, pd.DataFrame) else ArrowLikeFrame(frame)
 
 

@@ -1,18 +1,17 @@
 """The states that a column's cells imply."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 from sepset.model.labels import Label, checked_label, plain, sorted_labels
-from sepset.runtime.errors import DataError, ModelError, listing
+from sepset.runtime.errors import ColumnNotice, DataError, ModelError, listing, warn
 
 _EMPTY = ("", "?")
 _GENOTYPE = re.compile(r"(?:([^\W\d_])\1)+")
 
 
-def states_of(counts: Mapping[Any, int], column: str) -> list[Label]:
+def states_of(counts: Mapping[Any, int], column: str, quietly: bool = False) -> list[Label]:
     """The distinct labels in order, from how often each cell occurs. A word keeps its commonest spelling.
 
     `Yes` and ` YES` are one state. Where letter case may carry meaning, as in `AA` and `Aa`, all of it counts.
@@ -32,7 +31,8 @@ def states_of(counts: Mapping[Any, int], column: str) -> list[Label]:
     for label in sorted_labels(labels):
         spellings.setdefault(label.casefold() if isinstance(label, str) else label, []).append(label)
     if doubtful := [texts for texts in spellings.values() if len(texts) > 1 and not _one_word(texts)]:
-        warnings.warn(f"{column}: {listing(doubtful[0])} differ only in letter case, and are kept apart", stacklevel=2)
+        if not quietly:
+            warn(f"{column}: {listing(doubtful[0])} differ only in letter case, and are kept apart", ColumnNotice)
         return sorted_labels(labels)
     return sorted_labels(max(texts, key=labels.__getitem__) for texts in spellings.values())
 

@@ -10,7 +10,7 @@ from scipy import special
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.families.support import Interval
 from sepset.learning.em import Run
 from sepset.model.labels import Label, LabelIndex

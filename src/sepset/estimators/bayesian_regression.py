@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.estimators.base import FLAG, Estimator, GaussianPredictions
 from sepset.estimators.targets import Regressor, refuse_misaligned, row_weights, target_numbers
 from sepset.families import MultivariateGaussian

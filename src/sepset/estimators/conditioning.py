@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.families import Categorical, MultivariateGaussian
 from sepset.learning.chunks import Chunk, Components, Part
 from sepset.learning.layout import Block, Layout

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.estimators.base import EM_SHAPES, Transformer
 from sepset.families import Gaussian
 from sepset.families.arguments import NON_NEGATIVE, checked_size

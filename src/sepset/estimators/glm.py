@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import special, stats
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.estimators.linear_model import LinearModel
 from sepset.estimators.targets import (
     Classifier,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.estimators.base import FLAG, Estimator, check_argument, checked_level
 from sepset.estimators.targets import row_weights
 from sepset.families.arguments import POSITIVE, number_column

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from sepset.data.columns import Columns
+from sepset.data.cells import column_index, column_position
+from sepset.data.estimator_input import Columns
 from sepset.data.states import states_of
 from sepset.estimators.base import EM_SHAPES, Estimator, GaussianPredictions, check_argument
 from sepset.estimators.targets import Regressor, refuse_misaligned, target_numbers
 from sepset.families import Gaussian
 from sepset.families.arguments import NON_NEGATIVE
 from sepset.families.support import Integers
-from sepset.learning.choice import column_position
 from sepset.learning.em import run_em
 from sepset.learning.factors.ratings import Ratings, Side
 from sepset.model.labels import Label, LabelIndex, plain
@@ -141,7 +141,7 @@ class MatrixFactorization(Regressor, GaussianPredictions, Estimator):
             raise DataError(
                 f"X needs two columns, of users and items, or both user= and item= (n_features = {table.width})"
             )
-        return [column_position(name, table.names, table.width) for name in (self.user, self.item)]
+        return [column_position(column_index(table.names, table.width), name) for name in (self.user, self.item)]
 
     def _positions(self, table: Columns) -> tuple[Ints, Ints]:
         def positions(column: int, index: LabelIndex) -> Ints:

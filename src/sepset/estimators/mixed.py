@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.data.frames import OnFault
 from sepset.estimators.base import Estimator
 from sepset.families import Categorical, ExponentialFamily

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import DensityMixin, clone
 
+from sepset.data.cells import column_index, column_position
 from sepset.data.frames import OnFault
 from sepset.estimators import conditioning
 from sepset.estimators.base import EM_SHAPES
@@ -18,7 +19,6 @@ from sepset.estimators.targets import refuse_misaligned, row_weights
 from sepset.families import Multinomial
 from sepset.families.arguments import NON_NEGATIVE, checked_size
 from sepset.families.support import Integers
-from sepset.learning.choice import column_position
 from sepset.learning.chunks import Chunk, Components, Rows
 from sepset.learning.em import Run, run_em
 from sepset.learning.layout import Layout
@@ -231,7 +231,7 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
         return values
 
     def _position(self, name: Any) -> int:
-        if (column := column_position(name, self._names, self.n_features_in_)) in self._layout.left_out:
+        if (column := column_position(column_index(self._names, self.n_features_in_), name)) in self._layout.left_out:
             raise DataError(f"the column {name!r} was left out of the model")
         return column
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse, special
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.estimators.base import Transformer, check_argument
 from sepset.families.arguments import POSITIVE
 from sepset.families.support import Integers, Interval

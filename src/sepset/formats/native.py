@@ -11,10 +11,11 @@ import numpy as np
 
 from sepset.model.factor import Factor
 from sepset.model.frozen import float_array
+from sepset.model.gaussian import LinearGaussian
 from sepset.model.networks import BayesianNetwork, MarkovNetwork
 from sepset.model.nodes import Deterministic, Node, Table
 from sepset.model.noisy import NoisyMax
-from sepset.model.variable import Name, Variable
+from sepset.model.variable import Continuous, Name, Variable
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ModelError, SepsetError
 
@@ -72,10 +73,10 @@ def read(text: str, other_kinds: Mapping[str, Callable[[_Entry], Any]] | None = 
             f"the file has format version {document.get('version')!r}, and this sepset reads {VERSION}; "
             "a later version needs a later sepset"
         )
-    return (other_kinds or {}).get(str(document.get("kind")), _network)(document)
+    return (other_kinds or {}).get(str(document.get("kind")), network_in)(document)
 
 
-def _network(document: _Entry) -> BayesianNetwork | MarkovNetwork:
+def network_in(document: _Entry) -> BayesianNetwork | MarkovNetwork:
     if document.get("kind") not in ("BayesianNetwork", "MarkovNetwork"):
         raise ModelError(f"this sepset knows no model of the kind {document.get('kind')!r}")
     declared = _entries(document, "variables", _variable)
@@ -106,6 +107,8 @@ def _entries(document: _Entry, key: str, build: Callable[[_Entry], Any]) -> list
 
 
 def _variable_entry(variable: Variable) -> _Entry:
+    if isinstance(variable, Continuous):
+        return {"name": variable.name, "continuous": True}
     entry: _Entry = {"name": variable.name, "states": variable.states}
     if variable.edges is not None:
         entry["edges"] = [edge if math.isfinite(edge) else str(edge) for edge in variable.edges]
@@ -113,6 +116,8 @@ def _variable_entry(variable: Variable) -> _Entry:
 
 
 def _variable(entry: _Entry) -> Variable:
+    if "states" not in entry and entry.get("continuous") is True:
+        return Continuous(entry["name"])
     return Variable(entry["name"], entry["states"], list(map(float, entry["edges"])) if "edges" in entry else None)
 
 
@@ -124,13 +129,22 @@ def _node_entry(node: Node) -> _Entry:
     if isinstance(node, NoisyMax):
         effects = [effect.tolist() for effect in node.effects]
         return entry | {"type": "noisy-max", "levels": node.levels, "leak": node.leak.tolist(), "effects": effects}
-    return entry | {"type": "table", "probabilities": node.probabilities.ravel().tolist()}
+    if isinstance(node, LinearGaussian):
+        entry["type"] = "linear-gaussian"
+        arrays = {"intercept": node.intercept, "coefficients": node.coefficients, "variance": node.variance}
+    else:
+        entry["type"], arrays = "table", {"probabilities": node.probabilities}
+    arrays |= {} if node.experience is None else {"experience": node.experience}
+    return entry | {key: array.ravel().tolist() for key, array in arrays.items()}
 
 
 def _node(entry: _Entry, variables: dict[Name, Variable]) -> Node:
     variable, parents = variables[entry["variable"]], [variables[name] for name in entry["parents"]]
     if entry["type"] == "table":
-        return Table(variable, _shaped(entry["probabilities"], [*parents, variable]), parents)
+        experience = _shaped(entry["experience"], parents) if "experience" in entry else None
+        return Table(variable, _shaped(entry["probabilities"], [*parents, variable]), parents, experience=experience)
+    if entry["type"] == "linear-gaussian":
+        return _gaussian_node(entry, variable, parents)
     if entry["type"] == "deterministic":
         if len(entry["outcomes"]) != math.prod(map(len, parents)):
             raise ModelError(f"{variable.name!r} needs an outcome for each combination of its parents' states")
@@ -143,13 +157,27 @@ def _node(entry: _Entry, variables: dict[Name, Variable]) -> Node:
     raise ModelError(f"{variable.name!r} has the unknown type {entry['type']!r}")
 
 
+def _gaussian_node(entry: _Entry, variable: Any, parents: list[Variable]) -> LinearGaussian:
+    switches, inputs = [p for p in parents if p.states], [p for p in parents if isinstance(p, Continuous)]
+    coefficients = np.moveaxis(_shaped(entry["coefficients"], switches, len(inputs)), -1, 0)
+    side = len(inputs) + 2
+    return LinearGaussian(
+        variable,
+        _shaped(entry["intercept"], switches),
+        _shaped(entry["variance"], switches),
+        dict(zip(inputs, coefficients, strict=True)),
+        switches,
+        experience=_shaped(entry["experience"], switches, side, side) if "experience" in entry else None,
+    )
+
+
 def _factor(entry: _Entry, variables: dict[Name, Variable]) -> Factor:
     scope = [variables[name] for name in entry["scope"]]
     return Factor(scope, _shaped(entry["values"], scope))
 
 
-def _shaped(numbers: object, scope: list[Variable]) -> Floats:
-    values, shape = float_array(numbers, "the values"), tuple(map(len, scope))
+def _shaped(numbers: object, scope: list[Variable], *more_axes: int) -> Floats:
+    values, shape = float_array(numbers, "the values"), (*map(len, scope), *more_axes)
     if values.shape != (math.prod(shape),):
         names = [variable.name for variable in scope]
         raise ModelError(f"the table over {names} needs a list of {math.prod(shape)} numbers")

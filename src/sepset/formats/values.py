@@ -1,5 +1,6 @@
-"""Arrays, families and Python's containers as JSON. Every object has one key that says what it holds."""
+"""Arrays, families, networks and Python's containers as JSON. Every object has one key that says what it holds."""
 
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from sepset.families import BUILT_IN, ExponentialFamily
+from sepset.formats import native
 from sepset.model.labels import plain
+from sepset.model.networks import BayesianNetwork
 from sepset.runtime.errors import ModelError
 
 _NAMES = {family: name for name, family in BUILT_IN.items()}
@@ -35,6 +38,8 @@ def encoded(value: Any) -> Any:
         return encoded(type(value)) | {"arguments": {name: encoded(item) for name, item in arguments.items()}}
     if isinstance(value, type) and issubclass(value, ExponentialFamily):
         return {"family": _NAMES[value]} if value in _NAMES else {"own_family": value.__name__}
+    if isinstance(value, BayesianNetwork):
+        return {"network": json.loads("".join(native.write(value)))}
     if isinstance(value, np.random.Generator | np.random.RandomState):  # it has moved on since the fit anyway
         return None
     raise ModelError(f"a file cannot hold the {type(value).__name__} {value!r}")
@@ -49,6 +54,8 @@ def decoded(entry: Any, own_families: Mapping[str, type]) -> Any:
         return float(entry["number"])
     if "tuple" in entry:
         return tuple(decoded(entry["tuple"], own_families))
+    if "network" in entry:
+        return native.network_in(entry["network"])
     if "pairs" in entry:
         return dict(decoded(entry["pairs"], own_families))
     if "array" in entry:

@@ -8,6 +8,7 @@ from sepset.inference.exact import answers
 from sepset.inference.exact.engine import Request, engine_of
 from sepset.inference.exact.planner import Limits
 from sepset.inference.exact.simplify import TOTAL
+from sepset.inference.gaussian.flat import split_of
 from sepset.model.networks import Network
 from sepset.runtime.errors import ImpossibleEvidence, TooLarge
 
@@ -19,6 +20,8 @@ def impossibility(
     model: Network, evidence: Evidence | None, limits: Limits, place: str = "the evidence"
 ) -> ImpossibleEvidence:
     """The error to raise. It names a set of findings from which none can be dropped, if time allows."""
+    if model.continuous and (discrete := split_of(model).discrete):  # no value of theirs is impossible
+        model = discrete
     engine = engine_of(model)
 
     def impossible(findings: list[tuple[object, object]]) -> bool:

@@ -55,15 +55,14 @@ def encode_evidence(model: Network, engine: Engine, evidence: Evidence | None) -
     known = bytearray(len(blank.codes))
     if evidence is None:
         return bytes(known), blank
-    if not hasattr(evidence, "items"):
-        raise DataError(f"evidence must map variables to states, as in {{'rain': 'yes'}}, not be {evidence!r}")
+    _check_kind(evidence)
     codes, weights = blank.codes.copy(), blank.weights
     cells = codes.data  # much faster than the array to write one cell of
     positions, scope = model.index.exact, model.scope
     for name, value in evidence.items():
         position = positions[name] if name in positions else model.position(name)
         if known[position]:
-            raise DataError(f"the evidence names {model.variables[position]!r} twice")
+            raise _named_twice(model, position)
         variable = scope[position]
         try:
             cells[position, 0] = variable.index.exact[value]
@@ -77,6 +76,26 @@ def encode_evidence(model: Network, engine: Engine, evidence: Evidence | None) -
             cells[position, 0] = _state(variable, value)
         known[position] = OBSERVED
     return bytes(known), Findings(codes, weights, blank.states)
+
+
+def findings_in(model: Network, evidence: Evidence | None) -> dict[int, Any]:
+    """What is given for each variable, by its position."""
+    _check_kind(evidence := {} if evidence is None else evidence)
+    findings: dict[int, Any] = {}
+    for name, value in evidence.items():
+        if (position := model.position(name)) in findings:
+            raise _named_twice(model, position)
+        findings[position] = value
+    return findings
+
+
+def _check_kind(evidence: object) -> None:
+    if not hasattr(evidence, "items"):
+        raise DataError(f"evidence must map variables to states, as in {{'rain': 'yes'}}, not be {evidence!r}")
+
+
+def _named_twice(model: Network, position: int) -> DataError:
+    return DataError(f"the evidence names {model.variables[position]!r} twice")
 
 
 def _weights(variable: Variable, finding: Set[Any] | Likelihood) -> list[float]:

@@ -5,6 +5,7 @@ import math
 import numbers
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from sepset.inference.conflict import impossibility
 from sepset.inference.evidence import Evidence, encode_evidence
@@ -17,6 +18,10 @@ from sepset.inference.results import Explanation, Joint, LogValue, Marginals, Pl
 from sepset.model.factor import table_shape
 from sepset.model.networks import BayesianNetwork, Names, Network, checked_network
 from sepset.runtime.errors import DataError, TooLarge, listing
+
+if TYPE_CHECKING:
+    from sepset.inference.gaussian.questions import Questions
+    from sepset.inference.gaussian.results import JointDensity
 
 _PLANNED = {
     "marginals": MARGINALS,
@@ -42,12 +47,14 @@ def marginals(
     The answer is exact, unless `time_limit` is given and an exact one would not keep to the limits.
     """
     limits = checked_limits(max_memory, time_limit)
+    if getattr(model, "continuous", ()):
+        return case_of(model, evidence, limits).marginals(targets)
     if time_limit is None:
-        return _exact_marginals(model, evidence, targets, limits)
+        return exact_marginals(model, evidence, targets, limits)
     deadline = time.monotonic() + time_limit
     targets = list(targets) if isinstance(targets, Iterator) else targets
     with contextlib.suppress(TooLarge):
-        return _exact_marginals(model, evidence, targets, limits)
+        return exact_marginals(model, evidence, targets, limits)
 
     from sepset.inference.approximate.belief_propagation import propagate
 
@@ -61,7 +68,7 @@ def marginals(
     return Marginals(layout, beliefs.probabilities, "loopy belief propagation", diagnostics)
 
 
-def _exact_marginals(model: Network, evidence: Evidence | None, targets: Names | None, limits: Limits) -> Marginals:
+def exact_marginals(model: Network, evidence: Evidence | None, targets: Names | None, limits: Limits) -> Marginals:
     engine, job = prepare(model, MARGINALS, targets, evidence, limits)
     probabilities = answers.marginals(engine, job)
     if job is None or probabilities is None:
@@ -79,10 +86,11 @@ def joint(
     *,
     max_memory: float | None = None,
     time_limit: float | None = None,
-) -> Joint:
+) -> "Joint | JointDensity":
     """P(variables | evidence), with an axis for each variable in the order given."""
     limits = checked_limits(max_memory, time_limit)
-    model = checked_network(model)
+    if checked_network(model).continuous:
+        return case_of(model, evidence, limits).joint(variables)
     scope = [model.scope[position] for position in model.positions(variables)]
     table_shape(scope, f"the joint distribution of {len(scope)} variables")
     probabilities = answers.joint(*prepare(model, JOINT, [variable.name for variable in scope], evidence, limits))
@@ -99,7 +107,7 @@ def log_partition(
     time_limit: float | None = None,
 ) -> LogValue:
     """ln of the product of the factors, summed over all assignments that agree with the evidence."""
-    return LogValue(answers.log_total(*prepare(model, TOTAL, (), evidence, checked_limits(max_memory, time_limit))))
+    return LogValue(_log_total(model, evidence, checked_limits(max_memory, time_limit)))
 
 
 def log_probability(
@@ -109,10 +117,15 @@ def log_probability(
     max_memory: float | None = None,
     time_limit: float | None = None,
 ) -> LogValue:
-    """ln P(evidence), which is -inf where the evidence is impossible."""
+    """ln P(evidence), which is -inf where the evidence is impossible. With continuous evidence it is a density."""
     limits = checked_limits(max_memory, time_limit)
-    clamped = answers.log_total(*prepare(model, TOTAL, (), evidence, limits))
-    return LogValue(clamped - log_normaliser(model, limits))
+    return LogValue(_log_total(model, evidence, limits) - log_normaliser(model, limits))
+
+
+def _log_total(model: Network, evidence: Evidence | None, limits: Limits) -> float:
+    if getattr(model, "continuous", ()):
+        return case_of(model, evidence, limits).log_density()
+    return answers.log_total(*prepare(model, TOTAL, (), evidence, limits))
 
 
 def most_probable(
@@ -139,6 +152,8 @@ def top_k(
     """The `k` best assignments, best first. There are fewer where fewer are possible."""
     k = whole_number(k, "k", least=1)
     limits = checked_limits(max_memory, time_limit)
+    if getattr(model, "continuous", ()):
+        return case_of(model, evidence, limits).top_k(k, over)
     engine, job = prepare(model, BEST, over, evidence, limits)
     found = answers.best(engine, job, k)
     if job is None or not found:
@@ -163,6 +178,9 @@ def plan(
     """The cost of a question, named by its function, without running it."""
     if question not in _PLANNED:
         raise DataError(f"question must be one of {listing(_PLANNED)}, not {question!r}")
+    if checked_network(model).continuous:
+        evidence = {v.name: (v.states or [0.0])[0] for v in map(model.scope.__getitem__, model.positions(observed))}
+        return case_of(model, evidence, checked_limits(max_memory, time_limit)).plan(targets, question)
     engine, operation = engine_of(model), _PLANNED[question]
     known = bytearray(len(engine.flat.cards))
     for position in model.positions(observed):
@@ -181,6 +199,13 @@ def plan(
         recomputes=found.recomputes,
         refusal=None if found.feasible else refusal(found, request.limits),
     )
+
+
+def case_of(model: Network, evidence: Evidence | None, limits: Limits) -> "Questions":
+    """For a model with continuous variables. Its questions come back here for their discrete part."""
+    from sepset.inference.gaussian.questions import Questions
+
+    return Questions(model, evidence, limits)
 
 
 def prepare(

@@ -3,15 +3,15 @@
 import collections
 import dataclasses
 import inspect
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sepset.data.cells import numbers_of
-from sepset.data.columns import Columns
+from sepset.data.cells import column_index, column_position
+from sepset.data.estimator_input import Columns
+from sepset.data.numerals import spell_numbers
 from sepset.data.states import states_of
 from sepset.families import (
     BUILT_IN,
@@ -23,7 +23,7 @@ from sepset.families import (
     MultivariateGaussian,
 )
 from sepset.learning.layout import Block, Layout
-from sepset.model.labels import Label, LabelIndex
+from sepset.model.labels import Label
 from sepset.model.variable import Variable
 from sepset.runtime.errors import DataError, listing
 from sepset.runtime.sparse import is_sparse
@@ -31,8 +31,6 @@ from sepset.runtime.sparse import is_sparse
 _AUTO = "auto"
 _MANY_LABELS = 50
 _UNIQUE_SHARE = 0.7  # of its cells; a column with more distinct labels holds ids or free text
-_CODE = re.compile(r"0\d+")
-_AMOUNT = re.compile(r"[-+]?[$€£¥]? ?\d+([,.' ]\d{3})*([,.]\d+)? ?[$€£¥%]?")
 
 _Request = tuple[Any, Sequence[int]]  # a family, "auto" or None, and its columns
 
@@ -96,13 +94,6 @@ def takes_sparse_rows(family: Any) -> bool:
     return getattr(BUILT_IN.get(family.lower()) if isinstance(family, str) else family, "takes_sparse_rows", False)
 
 
-def column_position(name: Any, names: Sequence[Label] | None, width: int) -> int:
-    index = LabelIndex(range(width) if names is None else names, "columns")
-    if len(found := index.matches(name, loose=True)) != 1:
-        raise DataError(f"{name!r} is no column. {index.advice(name, 'columns', loose=True)}")
-    return found[0]
-
-
 def _requests(family: Any, names: list[Label] | None, width: int) -> list[_Request]:
     def checked(given: Any) -> Any:
         return None if given is None else _AUTO if given == _AUTO else checked_family(given)
@@ -113,8 +104,9 @@ def _requests(family: Any, names: list[Label] | None, width: int) -> list[_Reque
         return [(checked(given), [column]) for column, given in enumerate(family)]
     if not isinstance(family, Mapping):
         return [(checked(family), range(width))]
+    index = column_index(names, width)
     requests: list[_Request] = [
-        (checked(given), [column_position(name, names, width) for name in (key if isinstance(key, tuple) else [key])])
+        (checked(given), [column_position(index, name) for name in (key if isinstance(key, tuple) else [key])])
         for key, given in family.items()
     ]
     named = collections.Counter(column for _, columns in requests for column in columns)
@@ -136,7 +128,7 @@ def _resolved(wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], la
         for part in counts_of:
             cells.update(part)
         title, guessed = f"column {layout.name(column)!r}", wanted is _AUTO and column not in surveys[0].declared
-        if guessed and (not counts_of or _spell_numbers(cells)):
+        if guessed and (not counts_of or spell_numbers(cells)):
             yield Gaussian, [column]
         elif guessed and len(cells) > max(_MANY_LABELS, _UNIQUE_SHARE * cells.total()):
             warnings.warn(f"{title} is left out: most of its labels occur only once", stacklevel=5)
@@ -146,20 +138,6 @@ def _resolved(wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], la
                 raise DataError(f"{title} is empty; drop it, or give it the family None")
             layout.variables[column] = Variable(layout.name(column), states)
             yield Categorical(states=range(len(states))), [column]
-
-
-def _spell_numbers(cells: Mapping[Any, int]) -> bool:
-    """A few other texts among many numbers are mistakes, and so are amounts such as $1,200.
-
-    They are named when the column is read. Digits with a leading zero are a code, such as a postal one.
-    """
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
-    numbers = numbers_of(list(cells))
-    good = sum(number is not None and number == number for number in numbers)
-    odd = [cell for cell, number in zip(cells, numbers, strict=True) if number is None]
-    if any(map(_CODE.fullmatch, texts)):
-        return False
-    return all(_AMOUNT.fullmatch(str(cell).strip()) for cell in odd) or good > max(_MANY_LABELS / 5, 4 * len(odd))
 
 
 def member_for(family: Any, width: int) -> ExponentialFamily:

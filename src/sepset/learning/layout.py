@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.data.frames import OnFault
 from sepset.families.base import ExponentialFamily
 from sepset.families.categorical import Categorical

@@ -1,7 +1,8 @@
-"""Data in parts: one that is at hand, or those of a Dask collection, which are worked on where they lie."""
+"""Data in parts: at hand, in a file that is read piece by piece, or in a Dask collection, worked on where it lies."""
 
 import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from sepset.runtime.errors import DataError
@@ -9,6 +10,9 @@ from sepset.runtime.memory import default_limit
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+_FAN = 8
+_STREAM_BYTES = 2**26
 
 
 class Partitions(Generic[Part]):
@@ -45,6 +49,17 @@ class Partitions(Generic[Part]):
 
         return list(dask.compute(*results))
 
+    def sum(self, function: Callable[[Part], Result]) -> Result:
+        """The results added up in order. On a cluster the workers add them, and only the total is sent."""
+        results = self.map(function)._parts
+        if not self.lazy:
+            return _total(*results)  # type: ignore[no-any-return]
+        import dask
+
+        while len(results) > 1:
+            results = [dask.delayed(_total)(*results[start : start + _FAN]) for start in range(0, len(results), _FAN)]
+        return results[0].compute()  # type: ignore[no-any-return]
+
     def kept(self, size: int) -> "Partitions[Part]":
         """Parts of `size` bytes in all stay in memory if they fit; otherwise each pass makes them afresh."""
         if not self.lazy or size > default_limit():
@@ -52,6 +67,46 @@ class Partitions(Generic[Part]):
         import dask
 
         return Partitions(list(dask.persist(*self._parts)), True)
+
+
+class Stream(Partitions[Part]):
+    """Parts that are made afresh, one at a time, for each pass."""
+
+    def __init__(self, parts: Callable[[], Iterator[Part]]) -> None:
+        self._made, self.lazy = parts, False
+
+    def map(self, function: Callable[..., Result], *lists: Sequence[Any]) -> "Stream[Result]":
+        return Stream(lambda: map(function, self._made(), *lists))
+
+    def collect(self, function: Callable[..., Result], *lists: Sequence[Any]) -> list[Result]:
+        return list(map(function, self._made(), *lists))
+
+    def sum(self, function: Callable[[Part], Result]) -> Result:
+        return functools.reduce(operator.add, map(function, self._made()))
+
+    def kept(self, size: int) -> Partitions[Part]:
+        return self if size > _STREAM_BYTES else self.remembered(lambda _: 0)
+
+    def remembered(self, size_of: Callable[[Part], int]) -> "Stream[Part]":
+        """Later passes reuse the first one's parts, if those turn out to be small."""
+        memory: list[Part] = []
+
+        def parts() -> Iterator[Part]:
+            if memory:
+                yield from memory
+                return
+            seen, size = list[Part](), 0
+            for part in self._made():
+                size += size_of(part)
+                seen = [*seen, part] if size <= _STREAM_BYTES else []
+                yield part
+            memory.extend(seen)
+
+        return Stream(parts)
+
+
+def _total(*results: Any) -> Any:
+    return functools.reduce(operator.add, results)
 
 
 def _call(function: Callable[..., Result], items: Sequence[Any], part: Any) -> Result:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sepset.data.columns import Columns
+from sepset.data.estimator_input import Columns
 from sepset.families.statistics import Statistics
 from sepset.learning.choice import choose_layout, survey_of
 from sepset.learning.chunks import Chunk, Part, Rows, Sums

@@ -1,12 +1,18 @@
 """Questions that a network's graph answers without its numbers."""
 
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from sepset.model.labels import plain
 from sepset.model.networks import BayesianNetwork, Names, Network, checked_network
-from sepset.model.variable import Name
+from sepset.model.nodes import Table
+from sepset.model.variable import Name, Variable
 from sepset.runtime.errors import DataError, ModelError, listing
+
+Arcs = Iterable[tuple[Name, Name]]
 
 
 class EquivalenceClass(NamedTuple):
@@ -53,8 +59,9 @@ def moral_graph(network: Network) -> dict[Name, frozenset[Name]]:
     return {name: frozenset(near) for name, near in neighbours.items()}
 
 
-def equivalence_class(network: BayesianNetwork) -> EquivalenceClass:
-    """The network's completed partially directed graph, by Chickering's (1995) labelling of arcs."""
+def equivalence_class(network: BayesianNetwork | Arcs) -> EquivalenceClass:
+    """The completed partially directed graph of a network or a list of arcs, by Chickering's (1995) labelling."""
+    network = network if isinstance(network, Network) else _bare_network(network)
     order = _directed(network, "an equivalence class").topological_order
     rank = {position: number for number, position in enumerate(order)}
     parents = [set(positions) for positions in network.parent_positions]
@@ -68,6 +75,34 @@ def equivalence_class(network: BayesianNetwork) -> EquivalenceClass:
     names = network.variables
     arcs = frozenset((names[parent], names[child]) for child in order for parent in compelled[child])
     return EquivalenceClass(arcs, frozenset(frozenset(arc) for arc in network.arcs if arc not in arcs))
+
+
+def shd(one: BayesianNetwork | Arcs, other: BayesianNetwork | Arcs) -> int:
+    """The structural Hamming distance: for how many pairs of variables two equivalence classes differ."""
+    links = []
+    for graph in (one, other):
+        arcs, edges = equivalence_class(graph)
+        links.append({frozenset(arc): arc for arc in arcs} | dict.fromkeys(edges, ()))
+    return sum(links[0].get(pair) != links[1].get(pair) for pair in links[0].keys() | links[1].keys())
+
+
+def checked_arcs(arcs: Any, role: str) -> list[tuple[Name, Name]]:
+    listed = list(arcs) if isinstance(arcs, Iterable) and not isinstance(arcs, str) else [arcs]
+    for arc in listed:
+        if isinstance(arc, str | set | frozenset) or not hasattr(arc, "__len__") or len(arc) != 2:
+            raise DataError(f"{role} must be a list of (parent, child) pairs, but holds {arc!r}")
+    return [(plain(parent), plain(child)) for parent, child in listed]
+
+
+def _bare_network(arcs: Arcs) -> BayesianNetwork:
+    """A network of one-state variables. One more, which no arc can name, lets the list be empty."""
+    parents: dict[Name, dict[Variable, None]] = {"\0": {}}
+    for parent, child in checked_arcs(arcs, "a graph, unless it is a network,"):
+        parents.setdefault(parent, {})
+        parents.setdefault(child, {})[Variable(parent, [0])] = None
+    return BayesianNetwork(
+        Table(Variable(name, [0]), np.ones([1] * (len(own) + 1)), list(own)) for name, own in parents.items()
+    )
 
 
 def _directed(network: Network, question: str) -> BayesianNetwork:

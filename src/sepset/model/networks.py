@@ -1,9 +1,10 @@
 """Bayesian and Markov networks. They validate themselves once and hold no algorithm."""
 
+import copy
 import functools
 import graphlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from sepset.model.factor import Factor, distinct_variables
 from sepset.model.frozen import Frozen
@@ -16,13 +17,15 @@ Names = Name | Iterable[Name]
 
 
 class Network(Frozen):
-    """A distribution over named, discrete variables."""
+    """A distribution over named variables."""
 
     name: str
     variables: tuple[Name, ...]
     scope: tuple[Variable, ...]  # the same variables, with their states
     index: LabelIndex
+    continuous: tuple[int, ...]  # the positions of the variables that have no states
     derived: dict[str, Any]  # what other layers work out once for a model; no part of its value
+    report: Any = None  # how `fit` or `learn` made it; no part of its value either
 
     def _set_scope(self, scope: Iterable[Variable], name: str) -> None:
         scope = tuple(scope)
@@ -30,7 +33,8 @@ class Network(Frozen):
             raise ModelError("a network needs at least one variable")
         names = tuple(variable.name for variable in scope)
         index = LabelIndex(names, "the names of a network's variables")
-        self._set(name=str(name), variables=names, scope=scope, index=index, derived={})
+        continuous = tuple(position for position, variable in enumerate(scope) if not variable.states)
+        self._set(name=str(name), variables=names, scope=scope, index=index, continuous=continuous, derived={})
 
     def position(self, name: Name) -> int:
         """Where the variable stands in `variables`."""
@@ -57,8 +61,20 @@ class Network(Frozen):
     def states(self, name: Name) -> tuple[Label, ...]:
         return self.variable(name).states
 
+    def with_report(self, report: object) -> Self:
+        reported = copy.copy(self)
+        reported._set(report=report)
+        return reported
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "derived": {}}
+
+
+class Scope(Network):
+    """Variables whose distribution is yet to be learned."""
+
+    def __init__(self, variables: Iterable[Variable]) -> None:
+        self._set_scope(variables, "")
 
 
 class BayesianNetwork(Network):

@@ -22,18 +22,37 @@ _ROUNDING = 1e-13
 
 
 class Node(Frozen):
-    """P(variable | parents)."""
+    """P(variable | parents).
+
+    A fitted node's `experience` sums up the rows and the prior behind it, for `update`. It is no part of its value.
+    """
 
     variable: Variable
     parents: tuple[Variable, ...]
+    experience: Floats | None = None
 
-    def _set_family(self, variable: Variable, parents: Iterable[Variable]) -> None:
+    def _set_family(
+        self, variable: Variable, parents: Iterable[Variable], inputs: Iterable[Variable] | None = None
+    ) -> None:
+        """Only a continuous variable has `inputs`, its continuous parents."""
         if not isinstance(variable, Variable):
             raise ModelError(f"a node's first argument must be a Variable, not {variable!r}")
-        parents = checked_variables(parents, f"the parents of {variable.name!r}")
+        if inputs is None and not variable.states:
+            raise ModelError(f"{variable.name!r} is continuous, and so needs a LinearGaussian node")
+        role = "parents" if inputs is None else "switches"
+        parents = (*checked_variables(parents, f"the {role} of {variable.name!r}"), *(inputs or ()))
         if any(parent.name == variable.name for parent in parents):
             raise ModelError(f"the arcs form a cycle: {variable.name!r} is its own parent")
         self._set(variable=variable, parents=parents)
+
+    def _set_experience(self, experience: ArrayLike | None, shape: tuple[int, ...]) -> None:
+        if experience is not None:
+            owner = f"the experience of {self.variable.name!r}"
+            values = float_array(experience, owner)
+            weights = values if self.variable.states else values[..., :1, :1]
+            if values.shape != shape or not (np.isfinite(values).all() and weights.min() >= 0):
+                raise ModelError(f"{owner} must be finite numbers in the shape {shape}, with no weight below zero")
+            self._set(experience=values)
 
     @property
     def probabilities(self) -> Floats:
@@ -46,7 +65,7 @@ class Node(Frozen):
     def _shape(self) -> tuple[int, ...]:
         return table_shape([*self.parents, self.variable], f"the table of {self.variable.name!r}")
 
-    def _cases(self, cases: Mapping[Any, Any]) -> Iterator[tuple[tuple[int, ...], Any]]:
+    def _cases(self, cases: Mapping[Any, Any], parents: Sequence[Variable]) -> Iterator[tuple[tuple[int, ...], Any]]:
         """Each cell of the parents with its entry in `cases`, where the key `...` stands for all others."""
         name = self.variable.name
         entries = {}
@@ -54,16 +73,16 @@ class Node(Frozen):
             if key is ...:
                 continue
             labels = key if isinstance(key, tuple) else (key,)
-            if len(labels) != len(self.parents):
+            if len(labels) != len(parents):
                 raise ModelError(f"in the table of {name!r}, {key!r} must give a state of each parent")
             with known_labels(f"in the table of {name!r}"):
-                cell = tuple(parent.position(x) for parent, x in zip(self.parents, labels, strict=True))
+                cell = tuple(parent.position(x) for parent, x in zip(parents, labels, strict=True))
             if cell in entries:
-                raise ModelError(f"the table of {name!r} has two rows for {describe_cell(self.parents, cell)}")
+                raise ModelError(f"the table of {name!r} has two rows for {describe_cell(parents, cell)}")
             entries[cell] = entry
-        for cell in np.ndindex(self._shape()[:-1]):
+        for cell in np.ndindex(tuple(map(len, parents))):
             if cell not in entries and ... not in cases:
-                raise ModelError(f"the table of {name!r} has no row for {describe_cell(self.parents, cell)}")
+                raise ModelError(f"the table of {name!r} has no row for {describe_cell(parents, cell)}")
             yield cell, entries[cell] if cell in entries else cases[...]
 
     def __repr__(self) -> str:
@@ -81,7 +100,12 @@ class Table(Node):
     _probabilities: Floats
 
     def __init__(
-        self, variable: Variable, probabilities: ArrayLike | Mapping[Any, Any], parents: Iterable[Variable] = ()
+        self,
+        variable: Variable,
+        probabilities: ArrayLike | Mapping[Any, Any],
+        parents: Iterable[Variable] = (),
+        *,
+        experience: ArrayLike | None = None,
     ) -> None:
         self._set_family(variable, parents)
         shape, probabilities = self._shape(), by_label(probabilities)
@@ -91,7 +115,7 @@ class Table(Node):
             table = row_array(variable, probabilities)
         else:
             table = np.empty(shape)
-            for cell, row in self._cases(probabilities):
+            for cell, row in self._cases(probabilities, self.parents):
                 table[cell] = row_array(variable, row)
         if table.shape != shape:
             raise ModelError(
@@ -99,6 +123,7 @@ class Table(Node):
                 f"and a last one for its own states, not {table.shape}"
             )
         self._set(_probabilities=checked_rows(table, variable, self.parents))
+        self._set_experience(experience, shape[:-1])
 
     @property
     def probabilities(self) -> Floats:
@@ -122,7 +147,7 @@ class Deterministic(Node):
         self._set_family(variable, parents)
         shape = self._shape()[:-1]
         if isinstance(function, Mapping):
-            labels = (label for _, label in self._cases(function))
+            labels = (label for _, label in self._cases(function, self.parents))
         elif callable(function):
             labels = (function(*case) for case in itertools.product(*(p.states for p in self.parents)))
         else:

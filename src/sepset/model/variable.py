@@ -1,4 +1,4 @@
-"""A discrete variable with labelled states."""
+"""Variables: discrete ones with labelled states, and continuous ones."""
 
 import itertools
 import math
@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from sepset.model.frozen import Frozen, float_array
 from sepset.model.labels import Label, LabelIndex, as_number, checked_label, plain
 from sepset.runtime.arrays import Ints
-from sepset.runtime.errors import ModelError, UnknownLabel
+from sepset.runtime.errors import DataError, ModelError, UnknownLabel
 
 Name = str | int
 
 MAX_STATES = 10**6
+MAX_MAGNITUDE = 1e140  # of a continuous value; sums of squares then stay finite
 
 
 class Variable(Frozen):
@@ -27,9 +28,7 @@ class Variable(Frozen):
     index: LabelIndex
 
     def __init__(self, name: Name, states: Iterable[Label], edges: Sequence[float] | None = None) -> None:
-        name = plain(name)
-        if not isinstance(name, str | int) or isinstance(name, bool):
-            raise ModelError(f"a variable's name must be a string or an integer, not {name!r}")
+        name = _checked_name(name)
         if isinstance(states, str | set | frozenset) or not isinstance(states, Iterable):
             raise ModelError(f"the states of {name!r} must be a list of labels, not {states!r}")
         role = f"the states of {name!r}"
@@ -89,10 +88,30 @@ class Variable(Frozen):
         return f"Variable({self.name!r}, {list(self.states)!r}{edges})"
 
 
+class Continuous(Variable):
+    """A variable whose values are real numbers. It has no states."""
+
+    def __init__(self, name: Name) -> None:
+        self._set(name=_checked_name(name), states=(), edges=None, index=LabelIndex((), "states"))
+
+    def position(self, value: object, loose: bool = False) -> int:
+        raise UnknownLabel(f"{self.name!r} is continuous, and so has no state {plain(value)!r}.")
+
+    def number(self, value: object) -> float:
+        """The finite number that `value` is or spells."""
+        number = as_number(value.strip() if isinstance(value, str) else plain(value))
+        if number is None or not abs(number) <= MAX_MAGNITUDE:
+            raise DataError(f"{self.name!r} is continuous, and takes a finite number, not {plain(value)!r}")
+        return float(number)
+
+    def __repr__(self) -> str:
+        return f"Continuous({self.name!r})"
+
+
 def checked_variables(variables: Iterable[Variable], role: str) -> tuple[Variable, ...]:
-    """The variables of one table, which must be distinct and come in an order."""
+    """The variables of one table, which must be discrete and distinct, and come in an order."""
     if isinstance(variables, Variable):
-        return (variables,)
+        variables = (variables,)
     if isinstance(variables, Set) or not isinstance(variables, Iterable):
         raise ModelError(f"{role} must be a list of Variable objects, not {variables!r}")
     scope = tuple(variables)
@@ -100,6 +119,8 @@ def checked_variables(variables: Iterable[Variable], role: str) -> tuple[Variabl
     for variable in scope:
         if not isinstance(variable, Variable):
             raise ModelError(f"{role} must be Variable objects, not {variable!r}")
+        if not variable.states:
+            raise ModelError(f"{role} must be discrete, but {variable.name!r} is continuous")
         if variable.name in names:
             raise ModelError(f"{variable.name!r} occurs twice in {role}")
         names.add(variable.name)
@@ -109,6 +130,13 @@ def checked_variables(variables: Iterable[Variable], role: str) -> tuple[Variabl
 def describe_cell(variables: Sequence[Variable], positions: Iterable[Any]) -> str:
     """As in "rain='yes', wind='low'"."""
     return ", ".join(f"{v.name}={v.states[i]!r}" for v, i in zip(variables, positions, strict=True))
+
+
+def _checked_name(given: object) -> Name:
+    name = plain(given)
+    if not isinstance(name, str | int) or isinstance(name, bool):
+        raise ModelError(f"a variable's name must be a string or an integer, not {name!r}")
+    return name
 
 
 def _checked_edges(name: Name, labels: list[Label], edges: Sequence[float]) -> tuple[float, ...]:

@@ -9,6 +9,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.int32]  # state positions, a row for each variable and a column for each case
+Shorts = NDArray[np.int16]  # the same, where many cases are held
 Records = NDArray[Any]  # a structured array; kernels read its fields as attributes
 
 MISSING = -1  # the code of a cell that is not observed

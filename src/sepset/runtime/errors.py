@@ -1,5 +1,7 @@
 """The errors that sepset raises, and the wording they share."""
 
+import inspect
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -40,6 +42,22 @@ class ImpossibleEvidence(SepsetError):
 
 class TooLarge(SepsetError):
     """The job needs more memory or time than it may have."""
+
+
+class ColumnNotice(UserWarning):
+    """A column was left out, or its cells were taken in a way that the user should know of."""
+
+
+class NotConverged(UserWarning):
+    """A fit stopped at its limit of steps while it was still gaining."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """A warning that points at the user's own line, however deep in sepset it arises."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("sepset."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -1,5 +1,6 @@
 """Text files in and out: any usual encoding, gzip by the name's ending, and writes that are all or nothing."""
 
+import codecs
 import contextlib
 import gzip
 import io
@@ -29,24 +30,42 @@ def extension(path: FilePath) -> str:
 
 def read_text(path: FilePath, error: type[SepsetError]) -> str:
     """The file's text, with '\\n' for every line end. A file that holds no text raises `error`."""
+    blocks = []
+    for block in text_blocks(path, error, MAX_BYTES // 100):
+        blocks.append(block)
+        if sum(map(len, blocks)) > MAX_BYTES:
+            raise TooLarge(f"{path} holds more than {byte_size(MAX_BYTES)}, the limit for one file")
+    return "".join(blocks)
+
+
+def text_blocks(path: FilePath, error: type[SepsetError], size: int) -> Iterator[str]:
+    """The same text in pieces of about `size` bytes. The first piece that is not ASCII settles the encoding."""
+    encoding, line = "ascii", 1
+    lines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
         with (gzip.open if _is_packed(path) else open)(path, "rb") as file:
-            blocks = []
-            while block := file.read(MAX_BYTES // 100):
-                blocks.append(block)
-                if sum(map(len, blocks)) > MAX_BYTES:
-                    raise TooLarge(f"{path} holds more than {byte_size(MAX_BYTES)}, the limit for one file")
+            while block := file.read(size) + file.readline(size):
+                if encoding == "ascii":
+                    block += file.read(len(block) % 2 * (b"\0" in block))  # a line end in UTF-16 has two bytes
+                    if not (encoding := _encoding_of(block)):
+                        raise error(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
+                    decoder = codecs.getincrementaldecoder(encoding)()
+                text = lines.decode(decoder.decode(block, final=not file.peek(1)), final=not file.peek(1))
+                yield text.removeprefix("\ufeff") if line == 1 else text
+                line += text.count("\n")
     except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
         raise error(f"{path} is not a complete gzip file: {cause}") from None
+    except UnicodeDecodeError as cause:
+        line += cause.object[: cause.start].count(b"\n")
+        raise error(f"{path}: line {line} is not in the encoding of the lines before it, {encoding}") from None
+
+
+def _encoding_of(block: bytes) -> str:
+    """The first encoding that fits, not the likeliest text: labels are no prose."""
     readings = charset_normalizer.from_bytes(
-        b"".join(blocks), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        block, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    # The first encoding that fits, not the likeliest text: labels are no prose.
-    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if decoded is None:
-        raise error(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
-    text = str(decoded)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return min((reading.encoding for reading in readings), key=_ENCODINGS.index, default="")
 
 
 @contextlib.contextmanager
@@ -82,7 +101,8 @@ def naming(path: FilePath) -> Iterator[None]:
     try:
         yield
     except SepsetError as error:
-        error.args = (f"{path}: {error}",)
+        if not str(error).startswith((f"{path}:", f"{path} ")):
+            error.args = (f"{path}: {error}",)
         raise
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sepset.runtime.arrays import Ints
-from sepset.runtime.compilation import subroutine
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.compilation import kernel, subroutine
 from sepset.runtime.errors import DataError
 
 Seed = int | np.random.Generator | None
@@ -29,3 +29,12 @@ def uniform(key: int, position: int) -> float:
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
     return float(np.int64(bits >> np.uint64(11))) * 2.0**-53
+
+
+@kernel
+def uniforms(key: int, positions: Ints) -> Floats:
+    """As `uniform`, but never zero, so that any quantile function can take them."""
+    numbers = np.empty(len(positions))
+    for place in range(len(positions)):
+        numbers[place] = max(uniform(key, positions[place]), 2.0**-54)
+    return numbers

@@ -31,19 +31,19 @@ def intrinsic(define: Callable[..., Any]) -> Any:
     return extending.intrinsic(define)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    kind = ir.VectorType(value.type, WIDTH)
+def repeated(builder: Any, value: Any, width: int = WIDTH) -> Any:
+    kind = ir.VectorType(value.type, width)
     first = builder.insert_element(ir.Constant(kind, ir.Undefined), value, _LANE(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, WIDTH), None))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, width), None))
 
 
 def _first_lanes(builder: Any, count: Any) -> Any:
     numbers = ir.Constant(ir.VectorType(count.type, WIDTH), list(range(WIDTH)))
-    return builder.icmp_signed("<", numbers, _repeated(builder, count))
+    return builder.icmp_signed("<", numbers, repeated(builder, count))
 
 
 def _call_masked(builder: Any, operation: str, result: Any, arguments: list[Any]) -> Any:
@@ -52,14 +52,14 @@ def _call_masked(builder: Any, operation: str, result: Any, arguments: list[Any]
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _typed(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+def typed(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
     return result(*arguments), lambda context, builder, _, values: emit(context, builder, *values)
 
 
 @intrinsic
 def repeat(typing: Any, number: Any) -> Any:
     """The number in every lane."""
-    return _typed(_VECTOR, (types.float64,), lambda _, builder, value: _repeated(builder, value))
+    return typed(_VECTOR, (types.float64,), lambda _, builder, value: repeated(builder, value))
 
 
 @intrinsic
@@ -67,9 +67,9 @@ def cell(typing: Any, values: Any, index: Any) -> Any:
     """values[index], counting through all axes, with no test for a negative index."""
 
     def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
-        return builder.load(_address(context, builder, values, array, at))
+        return builder.load(address(context, builder, values, array, at))
 
-    return _typed(types.float64, (values, types.int64), emit)
+    return typed(types.float64, (values, types.int64), emit)
 
 
 @intrinsic
@@ -77,10 +77,10 @@ def load(typing: Any, values: Any, start: Any) -> Any:
     """values[start : start + WIDTH]"""
 
     def emit(context: Any, builder: Any, array: Any, index: Any) -> Any:
-        address = _address(context, builder, values, array, index)
-        return builder.load(builder.bitcast(address, _DOUBLES.as_pointer()), align=8)
+        place = address(context, builder, values, array, index)
+        return builder.load(builder.bitcast(place, _DOUBLES.as_pointer()), align=8)
 
-    return _typed(_VECTOR, (values, types.int64), emit)
+    return typed(_VECTOR, (values, types.int64), emit)
 
 
 @intrinsic
@@ -88,11 +88,11 @@ def load_first(typing: Any, values: Any, start: Any, count: Any) -> Any:
     """Up to `count` values from `start` on, and zeros in the other lanes."""
 
     def emit(context: Any, builder: Any, array: Any, index: Any, used: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, values, array, index), _DOUBLES.as_pointer())
-        arguments = [address, _LANE(8), _first_lanes(builder, used), ir.Constant(_DOUBLES, None)]
+        place = builder.bitcast(address(context, builder, values, array, index), _DOUBLES.as_pointer())
+        arguments = [place, _LANE(8), _first_lanes(builder, used), ir.Constant(_DOUBLES, None)]
         return _call_masked(builder, "load", _DOUBLES, arguments)
 
-    return _typed(_VECTOR, (values, types.int64, types.int64), emit)
+    return typed(_VECTOR, (values, types.int64, types.int64), emit)
 
 
 @intrinsic
@@ -100,15 +100,15 @@ def gather(typing: Any, values: Any, base: Any, offsets: Any, start: Any) -> Any
     """values[base + offsets[start : start + WIDTH]]"""
 
     def emit(context: Any, builder: Any, array: Any, origin: Any, steps: Any, index: Any) -> Any:
-        source = _address(context, builder, values, array, origin)
-        listed = _address(context, builder, offsets, steps, index)
+        source = address(context, builder, values, array, origin)
+        listed = address(context, builder, offsets, steps, index)
         vector = ir.Constant(_DOUBLES, ir.Undefined)
         for lane in map(_LANE, range(WIDTH)):
             value = builder.load(builder.gep(source, [builder.load(builder.gep(listed, [lane]))]))
             vector = builder.insert_element(vector, value, lane)
         return vector
 
-    return _typed(_VECTOR, (values, types.int64, offsets, types.int64), emit)
+    return typed(_VECTOR, (values, types.int64, offsets, types.int64), emit)
 
 
 @intrinsic
@@ -116,21 +116,21 @@ def store(typing: Any, values: Any, start: Any, vector: Any, count: Any) -> Any:
     """Write the vector's first `count` lanes, or all of them, to `values` from `start` on."""
 
     def emit(context: Any, builder: Any, array: Any, index: Any, lanes: Any, used: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, values, array, index), _DOUBLES.as_pointer())
-        _call_masked(builder, "store", ir.VoidType(), [lanes, address, _LANE(8), _first_lanes(builder, used)])
+        place = builder.bitcast(address(context, builder, values, array, index), _DOUBLES.as_pointer())
+        _call_masked(builder, "store", ir.VoidType(), [lanes, place, _LANE(8), _first_lanes(builder, used)])
         return context.get_dummy_value()
 
-    return _typed(types.none, (values, types.int64, _VECTOR, types.int64), emit)
+    return typed(types.none, (values, types.int64, _VECTOR, types.int64), emit)
 
 
 @intrinsic
 def subtract(typing: Any, left: Any, right: Any) -> Any:
-    return _typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fsub(xs, ys))
+    return typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fsub(xs, ys))
 
 
 @intrinsic
 def multiply(typing: Any, left: Any, right: Any) -> Any:
-    return _typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fmul(xs, ys))
+    return typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fmul(xs, ys))
 
 
 @intrinsic
@@ -143,7 +143,7 @@ def running_sums(typing: Any, vector: Any) -> Any:
             sums = builder.fadd(sums, builder.shuffle_vector(ir.Constant(_DOUBLES, None), sums, picks))
         return sums
 
-    return _typed(_VECTOR, (_VECTOR,), emit)
+    return typed(_VECTOR, (_VECTOR,), emit)
 
 
 @intrinsic
@@ -151,10 +151,10 @@ def count_up_to(typing: Any, vector: Any, limit: Any) -> Any:
     """How many lanes are at most the limit."""
 
     def emit(_: Any, builder: Any, lanes: Any, most: Any) -> Any:
-        flags = builder.bitcast(builder.fcmp_ordered("<=", lanes, _repeated(builder, most)), ir.IntType(WIDTH))
+        flags = builder.bitcast(builder.fcmp_ordered("<=", lanes, repeated(builder, most)), ir.IntType(WIDTH))
         return builder.ctpop(builder.zext(flags, ir.IntType(64)))
 
-    return _typed(types.int64, (_VECTOR, types.float64), emit)
+    return typed(types.int64, (_VECTOR, types.float64), emit)
 
 
 @intrinsic
@@ -164,7 +164,7 @@ def add_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
     def emit(_: Any, builder: Any, sums: Any, xs: Any, ys: Any) -> Any:
         return builder.fadd(sums, builder.fmul(xs, ys, flags=["contract"]), flags=["contract"])
 
-    return _typed(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), emit)
+    return typed(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), emit)
 
 
 @intrinsic
@@ -175,4 +175,4 @@ def max_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
         products = builder.fmul(xs, ys)
         return builder.select(builder.fcmp_ordered(">", products, highest), products, highest)
 
-    return _typed(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), emit)
+    return typed(_VECTOR, (_VECTOR, _VECTOR, _VECTOR), emit)

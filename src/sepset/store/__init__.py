@@ -26,7 +26,7 @@ def load(path: FilePath, families: Iterable[type] = ()) -> Any:
         if path not in examples:
             raise ModelError(f"there is no {path!r}; the examples are {listing(examples)}")
         path = examples[path]
-    module = _format_of(path)
+    module = format_of(path)
     text = read_text(path, ModelError)
     with naming(path):
         if extension(path) != ".json":
@@ -39,7 +39,9 @@ def load(path: FilePath, families: Iterable[type] = ()) -> Any:
 def save(model: Any, path: FilePath) -> None:
     """Write a network or a fitted estimator, whole or not at all. Only .json keeps everything: see docs/formats.md."""
     if isinstance(model, BayesianNetwork | MarkovNetwork):
-        write = _format_of(path).write
+        write = format_of(path).write
+        if model.continuous and extension(path) != ".json":
+            raise ModelError(f"{path}: only a .json file can hold continuous variables")
     elif not estimators.is_estimator(model):
         raise ModelError(
             f"save(model, path) takes one of sepset's networks or estimators, not a {type(model).__name__}"
@@ -74,7 +76,7 @@ def load_query(path: FilePath) -> list[int]:
         return list(importlib.import_module(_FORMATS[".uai"]).read_query(text))
 
 
-def _format_of(path: FilePath) -> ModuleType:
+def format_of(path: FilePath) -> ModuleType:
     if extension(path) not in _FORMATS:
         raise ModelError(f"{path}: a model file's name must end in one of {listing(_FORMATS)}, with or without '.gz'")
     return importlib.import_module(_FORMATS[extension(path)])

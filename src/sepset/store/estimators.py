@@ -16,6 +16,7 @@ KINDS = {
     "MatrixFactorization": "matrix_factorization",
     "Mixture": "mixture",
     "NaiveBayes": "naive_bayes",
+    "NetworkClassifier": "network_classifier",
     "ProbabilisticPCA": "factor_analysis",
     "RestrictedBoltzmannMachine": "topics",
 }

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from sepset.inference.exact import runner
+from sepset.inference.exact.counts import add_counts
 from sepset.inference.exact.engine import Engine, Job
 from sepset.inference.exact.runner import Run
 from sepset.inference.exact.schedule import Program
@@ -51,25 +52,19 @@ def joint(engine: Engine, job: Job | None) -> Floats | None:
     return _weighted_mean((run.log_total, posterior(run)) for run in engine.runs(job))
 
 
-def gradients(engine: Engine, job: Job | None) -> list[Floats] | None:
-    """The derivative of the log total by each cell of each factor, also where the cell is zero.
+def expected_counts(engine: Engine, job: Job | None) -> tuple[float, Floats]:
+    """The log total, and the posterior probability of each of the model's cells."""
+    totals = [-math.inf]
 
-    A cell times its derivative is its expected count.
-    """
-    if job is None:
-        return None
-    flat, program = engine.flat, job.program
-    scopes = np.split(flat.scopes, flat.first_slot[1:-1])
-    total = log_total(engine, job)
-    if total == -math.inf:
-        return None
-    sums = [np.zeros(flat.cards[scope]) for scope in scopes]
-    for run in engine.runs(job, impossible=True):
-        for leaf, others, adjoint in zip(program.leaves, _log_other_roots(program, run), program.adjoints, strict=True):
-            if leaf >= 0:
-                values = _table(engine, program, run, adjoint, scopes[leaf].tolist())
-                sums[leaf] += np.exp(_logarithms(run, adjoint, values) + others - total)
-    return sums
+    def posterior(run: Run) -> Floats:
+        assert job is not None
+        totals.append(run.log_total)
+        counts = np.zeros(len(engine.flat.cells))
+        add_counts(engine.flat, job.program, run.findings, 0, run.space, run.logarithmic, np.ones(1), counts)
+        return counts
+
+    mean = _weighted_mean((run.log_total, posterior(run)) for run in engine.runs(job))
+    return float(np.logaddexp.reduce(totals)), np.zeros(len(engine.flat.cells)) if mean is None else mean
 
 
 def best(engine: Engine, job: Job | None, count: int) -> list[tuple[float, Codes]]:
@@ -108,7 +103,7 @@ def samples(engine: Engine, job: Job | None, count: int, generator: np.random.Ge
 
             def draw(some: Ints, run: Run = run, codes: Codes = codes) -> None:
                 space = run.space._replace(digits=runner.scratch.space.digits)
-                trace_samples(flat, program, run.findings, space, run.logarithmic, codes, some, keys)
+                trace_samples(flat, program, run.findings, space, run.logarithmic, codes, some, some, keys)
                 progress.advance(len(some))
 
             parallel_map(draw, [cases[start : start + block] for start in range(0, len(cases), block)])
@@ -172,22 +167,3 @@ def _table(engine: Engine, program: Program, run: Run, number: int, variables: l
     whole = np.full(flat.cards[variables], -math.inf if run.logarithmic else 0.0)
     whole[np.ix_(*states)] = values
     return whole
-
-
-def _logarithms(run: Run, number: int, values: Floats) -> Floats:
-    if run.logarithmic:
-        return values
-    with np.errstate(divide="ignore"):
-        return np.log(values) + int(run.space.scales["exponent"][number]) * math.log(2)
-
-
-def _log_other_roots(program: Program, run: Run) -> Floats:
-    """For each leaf, the log product of the roots of all other trees, which its adjoint leaves out."""
-    owners = np.zeros(len(program.tables), np.int64)
-    owners[program.roots] = np.arange(len(program.roots))
-    for step in program.steps[program.steps["out"] <= program.roots.max()][::-1]:
-        owners[[step["left"], step["right"]]] = owners[step["out"]]
-    logs = np.array([_logarithms(run, root, run.space.cells[program.tables[root]["offset"]]) for root in program.roots])
-    before = np.concatenate([[0.0], logs[:-1].cumsum()])
-    after = np.concatenate([logs[:0:-1].cumsum()[::-1], [0.0]])
-    return np.asarray((before + after)[owners[1 : len(program.leaves) + 1]])

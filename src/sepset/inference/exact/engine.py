@@ -1,6 +1,7 @@
 """A model's flat arrays and its cache of plans."""
 
 import contextlib
+import copy
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
@@ -9,14 +10,14 @@ import numpy as np
 
 from sepset.inference.exact import runner
 from sepset.inference.exact.execute import Findings
-from sepset.inference.exact.flat import flatten
+from sepset.inference.exact.flat import flatten, zeros_in
 from sepset.inference.exact.planner import Limits, Plan, Sketch, make_plan, sketch
 from sepset.inference.exact.schedule import Program
 from sepset.inference.exact.search import rebuilt
 from sepset.inference.exact.simplify import GRADIENTS, OBSERVED, WEIGHTED, Question, remove_impossible_states
 from sepset.inference.exact.split import split_plan
 from sepset.model.networks import Network, checked_network
-from sepset.runtime.arrays import MISSING
+from sepset.runtime.arrays import MISSING, Floats
 from sepset.runtime.errors import TooLarge, byte_size, duration
 
 _CACHED_FACTORS = 64_000  # a plan takes one or two kilobytes for each factor of the model
@@ -58,6 +59,13 @@ class Engine:
         self._cache: dict[Hashable, Plan | Sketch] = {}
         self._capacity = min(max(_CACHED_FACTORS // len(flat.has_zero), 4), 512)
 
+    def with_cells(self, cells: Floats) -> "Engine":
+        """For the same scopes with other numbers. It shares the plans, and so may be asked only for questions whose
+        plans rest on no number: totals, gradients and samples."""
+        other = copy.copy(self)
+        other.flat = self.flat._replace(cells=cells, has_zero=zeros_in(cells, self.flat.first_cell))
+        return other
+
     def question(self, request: Request, lanes: int = 1) -> Question:
         known = np.frombuffer(request.known, np.uint8).astype(np.int64)
         observed = known == OBSERVED
@@ -98,8 +106,8 @@ class Engine:
             raise TooLarge(refusal(job.plan, request.limits))
         return job
 
-    def runs(self, job: Job | None, impossible: bool = False) -> Iterator[runner.Run]:
-        """The job's runs, without those whose total is zero unless `impossible` asks for them."""
+    def runs(self, job: Job | None) -> Iterator[runner.Run]:
+        """The job's runs, without those whose total is zero."""
         if job is None:
             return
         plan, program, findings, allowed = job.plan, job.program, job.findings, job.request.limits.nanoseconds
@@ -109,7 +117,7 @@ class Engine:
         else:
             runs = (runner.run(self.flat, program, findings, allowed),)
         for run in runs:
-            if impossible or run.log_total > -math.inf:
+            if run.log_total > -math.inf:
                 yield run
 
     def _may_gain_from_values(self, first: Sketch) -> bool:

@@ -16,7 +16,7 @@ from sepset.inference.exact.schedule import Program
 from sepset.inference.exact.tiles import Tiles, contract_in_tiles
 from sepset.inference.exact.tree import ONE
 from sepset.runtime.arrays import Codes, Floats, Ints, Records
-from sepset.runtime.compilation import lean_kernel, subroutine, vector_kernel
+from sepset.runtime.compilation import inlined, lean_kernel, subroutine, vector_kernel
 
 # Bounds on a table's non-zero cells, and the power of two by which its cells are to be multiplied.
 SCALE = np.dtype([("low", np.float64), ("high", np.float64), ("exponent", np.int64)])
@@ -104,23 +104,14 @@ def _copy_factor(
 ) -> None:
     """The table's front first lists where its fast axes' cells are in the model. That list is overwritten last."""
     factor, table, places = program.leaves[number - 1], program.tables[number], values.view(np.int64)
-    scope = model.scopes[model.first_slot[factor] : model.first_slot[factor + 1]]
     for lane in range(table.lanes):
-        place = 0
-        for variable in scope:
-            place *= model.cards[variable]
-            if program.cards[variable] == 1:
-                place += findings.codes[variable, min(case + lane, findings.codes.shape[1] - 1)]
-        places[lane] = model.first_cell[factor] + place
+        places[lane] = slice_start(model, program, findings, factor, min(case + lane, findings.codes.shape[1] - 1))
     listed = table.lanes
     for i in range(listed if table.start == table.stop else 0):
         values[i] = model.cells[places[i]]
     for slot in range(table.stop - 1, table.start - 1, -1):
         variable = program.scopes[slot]
-        stride, axis = 1, len(scope) - 1
-        while scope[axis] != variable:
-            stride *= model.cards[scope[axis]]
-            axis -= 1
+        stride = stride_of(model, factor, variable)
         states, card = findings.states[model.first_state[variable] :], program.cards[variable]
         if slot > table.start:
             for live in range(card - 1, -1, -1):
@@ -135,6 +126,27 @@ def _copy_factor(
                 source, target = model.cells[stride * states[live] :], values[live * listed :]
                 for i in range(_unsigned(start), _unsigned(min(start + _COPIED_RUN, listed))):
                     target[i] = source[_unsigned(places[i])]
+
+
+@inlined
+def slice_start(model: FlatModel, program: Program, findings: Findings, factor: int, case: int) -> int:
+    """Where in the model's cells the factor has the case's states of its sliced variables, and the others' first."""
+    place = 0
+    for slot in range(model.first_slot[factor], model.first_slot[factor + 1]):
+        variable = model.scopes[slot]
+        place *= model.cards[variable]
+        if program.cards[variable] == 1:
+            place += findings.codes[variable, case]
+    return int(model.first_cell[factor] + place)
+
+
+@inlined
+def stride_of(model: FlatModel, factor: int, variable: int) -> int:
+    stride, slot = 1, model.first_slot[factor + 1] - 1
+    while model.scopes[slot] != variable:
+        stride *= model.cards[model.scopes[slot]]
+        slot -= 1
+    return stride
 
 
 @lean_kernel

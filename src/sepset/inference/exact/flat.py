@@ -37,18 +37,22 @@ def flatten(model: BayesianNetwork | MarkovNetwork) -> FlatModel:
         tables = [(scope, f.values) for scope, f in zip(model.scope_positions, model.factors, strict=True)]
         in_no_factor = sorted(set(range(len(cards))).difference(*model.scope_positions))
         tables += [((position,), np.ones(cards[position])) for position in in_no_factor]
-    first_cell = _starts(values.size for _, values in tables)
+    first_cell = starts_of(values.size for _, values in tables)
     cells = np.concatenate([values for _, values in tables], axis=None)
     return FlatModel(
         cards=np.array(cards, np.int64),
-        first_state=_starts(cards),
-        first_slot=_starts(len(scope) for scope, _ in tables),
+        first_state=starts_of(cards),
+        first_slot=starts_of(len(scope) for scope, _ in tables),
         scopes=np.array([position for scope, _ in tables for position in scope], np.int64),
         first_cell=first_cell,
         cells=cells,
-        has_zero=np.minimum.reduceat(cells, first_cell[:-1]) == 0,
+        has_zero=zeros_in(cells, first_cell),
         directed=isinstance(model, BayesianNetwork),
     )
+
+
+def zeros_in(cells: Floats, first_cell: Ints) -> Flags:
+    return np.asarray(np.minimum.reduceat(cells, first_cell[:-1]) == 0)
 
 
 def _node_tables(network: BayesianNetwork, cards: list[int]) -> list[_Table]:
@@ -69,5 +73,5 @@ def _node_tables(network: BayesianNetwork, cards: list[int]) -> list[_Table]:
     return tables + auxiliary
 
 
-def _starts(sizes: Iterable[int]) -> Ints:
+def starts_of(sizes: Iterable[int]) -> Ints:
     return np.array([0, *itertools.accumulate(sizes)], np.int64)

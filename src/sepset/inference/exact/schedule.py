@@ -133,7 +133,7 @@ def schedule(
         table.resident = whole and question.operation == MARGINALS and segment_cells == WHOLE
         table.last_use = emitted if table.resident else table.last_use
         if question.operation == GRADIENTS:
-            tables[adjoints[number]].last_use = emitted
+            table.last_use = tables[adjoints[number]].last_use = emitted
 
     axes = np.empty(axis_count, AXIS)
     axis_count = 0

@@ -69,17 +69,22 @@ def trace_samples(
     logarithmic: bool,
     codes: Codes,
     cases: Ints,
+    positions: Ints,
     keys: Ints,
 ) -> None:
-    """Draw the program's variables into the columns `cases` of `codes`. Step i draws from stream keys[i]."""
+    """Draw the program's variables into the columns `cases` of `codes`; with several lanes, a case from each.
+
+    Step i draws from the stream keys[i], in which the cases have their `positions`.
+    """
     picks = np.empty(len(program.cards), np.int64)
     weights = np.empty(_most_choices(program), np.float64)
-    for case in cases:
+    for place in range(len(cases)):
+        lane = place if program.lanes > 1 else 0
         for number in range(len(program.steps) - 1, -1, -1):
             terms = program.steps[number].terms
             if terms == 1:
                 continue
-            _weigh_choices(program, number, space, logarithmic, 0, picks, weights)
+            _weigh_choices(program, number, space, logarithmic, lane, picks, weights)
             top, total = -math.inf, 0.0
             for choice in range(terms if logarithmic else 0):
                 top = max(top, weights[choice])
@@ -87,10 +92,10 @@ def trace_samples(
                 total += math.exp(weights[choice] - top) if logarithmic else weights[choice]
                 weights[choice] = total
             # The threshold is below the total, so a choice of weight zero is never the first to pass it.
-            threshold, drawn = uniform(keys[number], case) * total, 0
+            threshold, drawn = uniform(keys[number], positions[place]) * total, 0
             for choice in range(terms - 1):
                 drawn += weights[choice] <= threshold
-            _take_choice(model, program, findings, number, drawn, picks, codes, case)
+            _take_choice(model, program, findings, number, drawn, picks, codes, cases[place])
 
 
 @subroutine

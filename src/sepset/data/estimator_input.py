@@ -12,9 +12,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from sepset.data.cells import codes_of, numbers_of, spelt_like
+from sepset.data.cells import spelt_like
+from sepset.data.column import Column
 from sepset.data.frames import UNKNOWN_ADVICE, OnFault
-from sepset.data.kinds import ArrowLikeFrame, Cells, PandasFrame, wrapped
+from sepset.data.kinds import Cells, Frame, PandasFrame, wrapped
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats, unmasked
@@ -25,10 +26,6 @@ from sepset.runtime.sparse import dense, is_sparse
 _ABSENT = -1
 
 
-class _OddCells(DataError, TypeError):
-    """scikit-learn expects a TypeError."""
-
-
 class Columns:
     """Columns go by their position in the fitted model, once `align` has found them."""
 
@@ -36,7 +33,7 @@ class Columns:
         X = X.compute() if hasattr(X, "__dask_graph__") else X
         X = X.to_frame() if isinstance(X, pd.Series) else X
         self.first_row = 0  # of a partition, in the whole
-        self.frame: PandasFrame | ArrowLikeFrame | None = None
+        self.frame: Frame | None = None
         self.matrix: Any = None
         self.names: list[Label] | None = None
         self.is_frame = type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
@@ -111,7 +108,7 @@ class Columns:
         if self.frame is not None:
             table = np.empty((len(columns), self.length))
             for at, column in enumerate(columns):
-                table[at] = self._floats(self.frame, column)
+                table[at] = self._floats(column)
             return table.T
         places = [] if whole else [self._order[column] for column in columns]
         matrix = (self.matrix if whole else self.matrix[:, places]).astype(np.float64, copy=False)
@@ -136,25 +133,14 @@ class Columns:
             raise DataError(f"{place} is missing (NaN), which this model cannot sum out; Mixture.impute can fill it in")
 
     def cells(self, column: int) -> Cells:
-        if self._order[column] == _ABSENT:
-            return Cells(np.full(self.length, -1), [])
-        if self.frame is None:
-            values = self.matrix[:, [self._order[column]]]
-            return PandasFrame(pd.DataFrame(dense(values))).cells(0)
-        try:
-            positions, values = self.frame.cells(self._order[column])
-        except (TypeError, NotImplementedError):
-            raise _OddCells(f"{self.title(column)}: the argument must be made of single strings and numbers") from None
-        return Cells(positions, list(map(str, values)) if values and isinstance(values[0], pd.Interval) else values)
+        return self._column(column).cells
 
     def positions(self, column: int, variable: Variable, on_unknown: OnFault) -> Floats:
         """Each cell's position among the states, or NaN."""
-        positions, values = self.cells(column)
-        codes, errors = codes_of(variable, values)
-        if errors and on_unknown == "error" and (faulty := np.isin(positions, list(errors))).any():
-            row = int(faulty.argmax())
-            raise DataError(f"{self.place(row, column)}: {errors[positions[row]]} {UNKNOWN_ADVICE}")
-        return np.array([math.nan if code == MISSING else code for code in [*codes, MISSING]])[positions]
+        codes, fault = self._column(column).codes(variable)
+        if fault and on_unknown == "error":
+            raise DataError(f"{fault.message(self.place(fault.row, column))} {UNKNOWN_ADVICE}")
+        return np.where(codes == MISSING, math.nan, codes)
 
     def filled(self, numbers: Mapping[int, Floats], labels: Mapping[int, tuple[Any, Any]]) -> Any:
         """A copy of X with whole new columns of `numbers`, and with `labels` at some rows: (rows, their labels)."""
@@ -177,22 +163,30 @@ class Columns:
         result = self.frame.replaced(changed)
         return result if self.is_frame else result.to_numpy(object)
 
+    def as_pandas(self) -> pd.DataFrame:
+        """A new frame with the columns in the model's order, under their names or else their numbers."""
+        if self.frame is None:
+            frame = pd.DataFrame(dense(self.matrix))
+        else:
+            frame = self.frame.as_pandas().iloc[:, list(self._order)]
+        return frame.set_axis(pd.Index(self.names or range(self.width), object), axis="columns")
+
     def result(self, names: Sequence[Any], columns: Floats) -> Any:
         """A table with these columns, of the kind that came in."""
         return self.frame.numbers(names, columns) if self.frame and self.is_frame else columns.T
 
-    def _floats(self, frame: PandasFrame | ArrowLikeFrame, column: int) -> Floats:
-        if self._order[column] != _ABSENT and self.is_numeric(column):
-            return frame.floats(self._order[column])
-        positions, values = self.cells(column)
-        numbers = numbers_of([int(value) if isinstance(value, bool | np.bool_) else value for value in values])
-        faults = [at for at, number in enumerate(numbers) if number is None]
-        if faults and (faulty := np.isin(positions, faults)).any():
-            row = int(faulty.argmax())
-            raise DataError(
-                f"{self.place(row, column)}: {plain(values[positions[row]])!r} is not a number, or not clearly one"
-            )
-        return np.array([*numbers, None], np.float64)[positions]
+    def _column(self, column: int) -> Column:
+        if self._order[column] == _ABSENT:
+            return Column(PandasFrame(pd.DataFrame(np.full(self.length, math.nan))), 0)
+        if self.frame is None:
+            return Column(PandasFrame(pd.DataFrame(dense(self.matrix[:, [self._order[column]]]))), 0)
+        return Column(self.frame, self._order[column])
+
+    def _floats(self, column: int) -> Floats:
+        numbers, fault = self._column(column).numbers()
+        if fault:
+            raise DataError(fault.message(self.place(fault.row, column)))
+        return numbers
 
 
 def _as_matrix(X: Any, least_rows: int) -> Any:

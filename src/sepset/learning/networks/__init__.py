@@ -1,0 +1,1 @@
+"""Networks from tables: `fit`, `update` and `learn`, and checks of what they find."""
