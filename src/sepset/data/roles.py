@@ -122,6 +122,8 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
     if survey.unusable:
         return Role(name, None, f"it holds {survey.unusable}")
     cells = survey.cells
+    if _are_tidy_labels(survey):
+        return Role(name, Variable(name, cells if survey.declared else sorted(cells)))
     if survey.numbers or len(cells) > _FEW_NUMBERS or not survey.declared:
         spelt = survey.as_numbers() if survey.numbers or any(map(_has_digit, cells)) else survey
         if (measured := spelt.numbers) and _mostly_numbers(measured, spelt):
@@ -148,6 +150,15 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
     if len(used) > max(_MANY_LABELS, math.sqrt(present)):
         return Role(name, None, f"it has {len(used):,} different labels")
     return _labelled(name, +cells if len(cells) > _MANY_LABELS else cells, survey)
+
+
+def _are_tidy_labels(survey: Survey) -> bool:
+    """The usual case, to which none of the other rules apply."""
+    cells = survey.cells
+    if survey.numbers or not 0 < len(cells) <= _FEW_NUMBERS or cells.total() <= 2 * len(cells):
+        return False
+    words = {cell.casefold() for cell in cells if type(cell) is str and cell == cell.strip()} - MISSING_MARKS
+    return len(words) == len(cells) and (survey.declared or not _has_digit("".join(words)))
 
 
 def _has_digit(cell: object) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -49,8 +50,8 @@ class Node(Frozen):
         if experience is not None:
             owner = f"the experience of {self.variable.name!r}"
             values = float_array(experience, owner)
-            weights = values if self.variable.states else values[..., :1, :1]
-            if values.shape != shape or not (np.isfinite(values).all() and weights.min() >= 0):
+            weights = values if self.variable.states or values.shape != shape else values[..., 0, 0]
+            if values.shape != shape or not (math.isfinite(values.sum()) and weights.min() >= 0):
                 raise ModelError(f"{owner} must be finite numbers in the shape {shape}, with no weight below zero")
             self._set(experience=values)
 

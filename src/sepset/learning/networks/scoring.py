@@ -56,7 +56,6 @@ class Scores:
         if len(self._cards):
             self._packed = parts.map(functools.partial(_packed, self._cards, sample.summary.heaviest)).kept(0)
             self._local = None if parts.lazy else self._packed.collect(lambda rows: rows)[0]
-        self.slow_to_start = parts.lazy or not len(self._cards)
         scorer = (
             self._mixed
             if len(self._cards) and self._continuous

@@ -24,11 +24,10 @@ from sepset.runtime.progress import Progress
 ORDERS, HILL_CLIMB, CHOW_LIU, TAN, PC, EXACT = METHODS = ("orders", "hill-climb", "chow-liu", "tan", "pc", "exact")
 SCORES = {"bic": discrete.BIC, "bdeu": discrete.BDEU, "qnml": discrete.QNML, "likelihood": discrete.LIKELIHOOD}
 
-_WORK = 1000  # for each variable
+_WORK = 400  # for each variable, and each arc that a first climb finds
 _HOPELESS = 12.0  # times the logarithm of the rows
 _PATIENCE, _TENURE = 10, 10
 _LOOKAHEAD = 8
-_SWAPS = 0
 _ROUNDS = 6  # of structural EM
 _ROUND_STOPPING = Stopping(3, 1e-3)
 
@@ -94,8 +93,8 @@ class Search:
             rules = rules._replace(max_parents=min(rules.max_parents, max(sample.summary.rows // 4, *map(len, start))))
         if self.method in (ORDERS, HILL_CLIMB):
             graph = climb(cache, rules, start, _PATIENCE * (self.method == HILL_CLIMB), _TENURE, deadline)
-            work = float(_WORK * effort * len(start) * (self.method == ORDERS))
-            limits = Effort(work, _HOPELESS * math.log(max(weight, 100.0)), _LOOKAHEAD * scores.slow_to_start, _SWAPS)
+            work = float(_WORK * effort * (len(graph) + sum(map(len, graph))) * (self.method == ORDERS))
+            limits = Effort(work, _HOPELESS * math.log(max(weight, 100.0)), _LOOKAHEAD * parts.lazy)
             graph = search_orders(cache, rules, graph, limits, int(generator.integers(2**63)), deadline)
         elif self.method == PC:
             from sepset.learning.structure.independence import pc_stable

@@ -95,9 +95,9 @@ def listed_sets(sets: Iterable[Sequence[int]], width: int) -> Ints:
 
 
 @subroutine
-def find(sets: Sets, listed: Ints, without: int, joined: int) -> int:
-    """The number of a set, less one variable and with another; either may be NOBODY. UNKNOWN until it is scored."""
-    key = (sets.keys[without] if without != NOBODY else 0) ^ (sets.keys[joined] if joined != NOBODY else 0)
+def find(sets: Sets, listed: Ints, joined: int) -> int:
+    """The number of a set with one more variable, or with NOBODY more. UNKNOWN until it is scored."""
+    key = sets.keys[joined] if joined != NOBODY else 0
     for place in range(1, listed[0] + 1):
         key ^= sets.keys[listed[place]]
     slots = sets.slots
@@ -110,8 +110,7 @@ def find(sets: Sets, listed: Ints, without: int, joined: int) -> int:
         noted = sets.members[sets.totals[HELD]]
         noted[0] = 0
         for place in range(1, listed[0] + 1):
-            if listed[place] != without:
-                toggle(noted, listed[place])
+            toggle(noted, listed[place])
         if joined != NOBODY:
             toggle(noted, joined)
         sets.totals[HELD] += 1
@@ -163,14 +162,14 @@ def _charge_for_arcs(members: Ints, changes: Floats, penalty: float) -> None:
 @lean_kernel
 def _note_all(sets: Sets, listed: Ints) -> None:
     for number in range(len(listed)):
-        find(sets, listed[number], NOBODY, NOBODY)
+        find(sets, listed[number], NOBODY)
 
 
 @lean_kernel
 def _copy_changes(sets: Sets, listed: Ints, changes: Floats, done: int) -> int:
     """Copy from the set `done` on. Returns the first that is not scored yet."""
     for number in range(done, min(len(listed), done + len(sets.members) // 4)):
-        found = find(sets, listed[number], NOBODY, NOBODY)
+        found = find(sets, listed[number], NOBODY)
         if found != UNKNOWN and number == done:
             for variable in range(changes.shape[1]):
                 changes[number, variable] = sets.changes[found, variable]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.learning.structure.cache import NOBODY, UNKNOWN, Cache, Sets, copy_set, find, toggle
-from sepset.learning.structure.rules import Graph, Rules, graph_of, parent_lists
+from sepset.learning.structure.cache import NOBODY, Cache, Sets, copy_set, toggle
+from sepset.learning.structure.rules import Graph, Rules, graph_of, list_gains, parent_lists
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.compilation import inlined, lean_kernel, subroutine, undispatched
 from sepset.runtime.progress import Progress
@@ -87,19 +87,10 @@ def _update_gains(sets: Sets, rules: Rules, state: _Climb) -> bool:
     for child in range(len(state.stale)):
         if not state.stale[child]:
             continue
-        parents, gains = state.parents[child], state.gains[child]
-        given, whole = find(sets, parents, NOBODY, NOBODY), find(sets, parents, NOBODY, child)
-        if given == UNKNOWN or whole == UNKNOWN:
+        gains = state.gains[child]
+        if math.isnan(list_gains(sets, rules, child, state.parents[child], gains)):
             known = False
             continue
-        for other in range(len(gains)):
-            fits = rules.allowed[child, other] and sets.changes[whole, other] > -math.inf
-            fits &= parents[0] < rules.max_parents
-            gains[other] = sets.changes[whole, other] - sets.changes[given, other] if fits else -math.inf
-        for place in range(1, parents[0] + 1):
-            parent = parents[place]
-            gain = sets.changes[whole, parent] - sets.changes[given, parent]
-            gains[parent] = -math.inf if rules.required[child, parent] else gain
         state.stale[child], state.top_gains[child] = False, -math.inf
         for gain in gains:
             state.top_gains[child] = max(state.top_gains[child], gain)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepset.learning.structure.cache import NOBODY, UNKNOWN, Cache, Sets, copy_set, find, holds, toggle
-from sepset.learning.structure.rules import Graph, Rules, graph_of, order_of, parent_lists
+from sepset.learning.structure.cache import NOBODY, Cache, Sets, copy_set, holds, toggle
+from sepset.learning.structure.rules import Graph, Rules, graph_of, list_gains, order_of, parent_lists
 from sepset.runtime.arrays import Flags, Floats, Ints, Records
-from sepset.runtime.compilation import lean_kernel, subroutine, undispatched, vector_kernel
+from sepset.runtime.compilation import lean_kernel, subroutine, undispatched
 from sepset.runtime.progress import Progress
 from sepset.runtime.random import uniform
 
@@ -35,7 +35,6 @@ _CONTROL = np.dtype(
         ("work", np.int64),  # parent sets looked at, by the moves that were made,
         ("looked", np.int64),  # and by the one being tried
         ("tolerance", np.float64),
-        ("swaps", np.int64),
     ]
 )
 
@@ -44,14 +43,13 @@ class Effort(NamedTuple):
     work: float  # no round starts after this many looks at a parent set
     hopeless: float  # a variable slides no further once the graph has lost this much
     lookahead: int  # how many later moves note the sets that they would need; it changes no result
-    swaps: int = 0
 
 
 class _Network(NamedTuple):
     order: Ints
     parents: Ints
     scores: Floats  # of each variable
-    wishes: Floats  # by child and other variable: the most that it would gain by taking that as a parent
+    gains: Floats  # by child and other variable: what it gains if that joins or leaves its parents
 
 
 class _Search(NamedTuple):
@@ -61,7 +59,7 @@ class _Search(NamedTuple):
     touched: Flags  # the variables whose parents may differ between `now` and `best`
     tried: Ints  # the parents of each variable, were the sliding one to pass it; then two rows for that one
     tried_scores: Floats
-    tried_wishes: Floats  # two rows
+    tried_gains: Floats  # two rows
     queue: Ints
     queued: Flags
     spare: Ints  # three rows
@@ -79,7 +77,7 @@ def search_orders(cache: Cache, rules: Rules, start: Graph, effort: Effort, key:
         touched=np.ones(count, np.bool_),
         tried=np.zeros((count + 2, now.parents.shape[1]), np.int64),
         tried_scores=np.empty(count),
-        tried_wishes=np.empty((2, count)),
+        tried_gains=np.empty((2, count)),
         queue=order.copy(),
         queued=np.ones(count, np.bool_),
         spare=np.empty((3, count + 1), np.int64),
@@ -99,10 +97,9 @@ def search_orders(cache: Cache, rules: Rules, start: Graph, effort: Effort, key:
 def _advance(sets: Sets, rules: Rules, search: _Search, effort: Effort) -> bool:
     """Make some moves, and stop at the first that needs a set which is not scored. False once the search is over."""
     control, count = search.control[0], len(search.ranks)
-    control.swaps = effort.swaps
     for variable in range(control.settled, count):
         copy_set(search.now.parents[variable], search.tried[variable])
-        score = _choose_parents(sets, rules, search, variable, search.tried[variable], search.tried_wishes[0])
+        score = _choose_parents(sets, rules, search, variable, search.tried[variable], search.tried_gains[0])
         if variable == control.settled and not math.isnan(score):
             _adopt(sets, rules, search, variable, search.tried[variable], False)
             control.settled += 1
@@ -181,32 +178,34 @@ def _move(
     """Slide the variable to the place `goal`, or to one of the best. False, and no change, if a set is not scored."""
     control, now, ranks, tried = search.control[0], search.now, search.ranks, search.tried
     count, tolerance = len(ranks), control.tolerance
-    own, own_wishes, chosen = tried[count], search.tried_wishes[0], tried[count + 1]
+    own, own_gains, chosen = tried[count], search.tried_gains[0], tried[count + 1]
     home = best_place = ranks[variable] // 2
     control.looked = 1
+    if math.isnan(list_gains(sets, rules, variable, now.parents[variable], own_gains)):  # the cache has let them go
+        return False
     best_gain, ties, known = 0.0, 1, True
     copy_set(now.parents[variable], chosen)
     for step in (-1, 1):
         copy_set(now.parents[variable], own)
-        wishes, own_gain, others_gain = now.wishes[variable], 0.0, 0.0
+        gains, own_gain, others_gain = now.gains[variable], 0.0, 0.0
         end = (count if step > 0 else -1) if goal == _ANYWHERE else goal + step
         for place in range(home + step, end, step):
             other = now.order[place]
             if rules.required[other, variable] or rules.required[variable, other]:
                 break
             ranks[variable] = 2 * place + step
-            if wishes[other] > tolerance if step > 0 else holds(own, other):
+            if gains[other] > tolerance if step > 0 else holds(own, other):
                 if step < 0:
                     toggle(own, other)
-                wishes = own_wishes
-                own_gain = _choose_parents(sets, rules, search, variable, own, wishes) - now.scores[variable]
+                gains = own_gains
+                own_gain = _choose_parents(sets, rules, search, variable, own, gains) - now.scores[variable]
                 known &= not math.isnan(own_gain)
             search.tried_scores[other] = math.inf
-            if holds(now.parents[other], variable) if step > 0 else now.wishes[other, variable] > tolerance:
+            if holds(now.parents[other], variable) if step > 0 else now.gains[other, variable] > tolerance:
                 copy_set(now.parents[other], tried[other])
                 if step > 0:
                     toggle(tried[other], variable)
-                score = _choose_parents(sets, rules, search, other, tried[other], search.tried_wishes[1])
+                score = _choose_parents(sets, rules, search, other, tried[other], search.tried_gains[1])
                 search.tried_scores[other], others_gain = score, others_gain + score - now.scores[other]
                 known &= not math.isnan(score)
             gain = own_gain + others_gain
@@ -238,64 +237,19 @@ def _move(
 
 
 @subroutine
-def _choose_parents(sets: Sets, rules: Rules, search: _Search, child: int, parents: Ints, wishes: Floats) -> float:
-    """Add, drop or exchange one parent at a time while that gains. The child's score, or NaN if a set is not scored."""
+def _choose_parents(sets: Sets, rules: Rules, search: _Search, child: int, parents: Ints, gains: Floats) -> float:
+    """Add or drop one parent at a time while that gains. The child's score, or NaN if a set is not scored."""
     control, ranks = search.control[0], search.ranks
     while True:
         control.looked += 1
-        given, whole = find(sets, parents, NOBODY, NOBODY), find(sets, parents, NOBODY, child)
-        if given == UNKNOWN or whole == UNKNOWN:
-            _list_wishes(sets, rules, child, parents, wishes, control.swaps)
-            return math.nan
-        best_gain, leaving, joining = control.tolerance, NOBODY, NOBODY
-        for parent in parents[1 : parents[0] + 1]:
-            gain = sets.changes[whole, parent] - sets.changes[given, parent]
-            if gain > best_gain and not rules.required[child, parent]:
-                best_gain, leaving = gain + control.tolerance, parent
-        if not _list_wishes(sets, rules, child, parents, wishes, control.swaps):
-            return math.nan
-        for other in range(len(ranks)):
-            if wishes[other] > best_gain and ranks[other] < ranks[child]:
-                best_gain, leaving, joining = wishes[other] + control.tolerance, NOBODY, other
-        if leaving == joining:
-            return sets.changes[given, child]
-        for parent in parents[1 : parents[0] + 1 if joining != NOBODY and control.swaps else 0]:
-            fewer, rest = find(sets, parents, parent, NOBODY), find(sets, parents, parent, child)
-            gain = sets.changes[whole, parent] - sets.changes[given, parent]
-            gain += sets.changes[rest, joining] - sets.changes[fewer, joining]
-            if leaving == NOBODY and gain >= wishes[joining] - control.tolerance and not rules.required[child, parent]:
-                leaving = parent
-        if leaving != NOBODY:
-            toggle(parents, leaving)
-        if joining != NOBODY:
-            toggle(parents, joining)
-
-
-@subroutine
-def _list_wishes(sets: Sets, rules: Rules, child: int, parents: Ints, wishes: Floats, swaps: int) -> bool:
-    """What the child gains from each other variable, as a further parent or in place of one."""
-    given, whole = find(sets, parents, NOBODY, NOBODY), find(sets, parents, NOBODY, child)
-    known = given != UNKNOWN and whole != UNKNOWN
-    for other in range(len(wishes)):
-        wishes[other] = -math.inf
-    if known and parents[0] < rules.max_parents:
-        _raise_wishes(wishes, rules.allowed[child], sets.changes[whole], sets.changes[given], 0.0)
-    for parent in parents[1 : parents[0] + 1 if swaps else 0]:
-        fewer, rest = find(sets, parents, parent, NOBODY), find(sets, parents, parent, child)
-        known &= fewer != UNKNOWN and rest != UNKNOWN
-        if known and not rules.required[child, parent]:
-            loss = sets.changes[whole, parent] - sets.changes[given, parent]
-            _raise_wishes(wishes, rules.allowed[child], sets.changes[rest], sets.changes[fewer], loss)
-    for parent in parents[1 : parents[0] + 1]:
-        wishes[parent] = -math.inf
-    return known
-
-
-@vector_kernel
-def _raise_wishes(wishes: Floats, allowed: Flags, whole: Floats, given: Floats, offset: float) -> None:
-    for other in range(len(wishes)):
-        gain = whole[other] - given[other] + offset
-        wishes[other] = gain if allowed[other] & (gain > wishes[other]) else wishes[other]
+        score = list_gains(sets, rules, child, parents, gains)
+        best, best_gain = NOBODY, control.tolerance
+        for other in range(0 if math.isnan(score) else len(ranks)):
+            if gains[other] > best_gain and ranks[other] < ranks[child]:
+                best, best_gain = other, gains[other] + control.tolerance
+        if best == NOBODY:
+            return score
+        toggle(parents, best)
 
 
 @subroutine
@@ -307,8 +261,7 @@ def _adopt(sets: Sets, rules: Rules, search: _Search, child: int, parents: Ints,
                 _enqueue(search, parent)
         _enqueue(search, child)
     copy_set(parents, now.parents[child])
-    now.scores[child], search.touched[child] = sets.changes[find(sets, parents, NOBODY, NOBODY), child], True
-    _list_wishes(sets, rules, child, parents, now.wishes[child], search.control[0].swaps)
+    now.scores[child], search.touched[child] = list_gains(sets, rules, child, parents, now.gains[child]), True
 
 
 @subroutine
@@ -334,5 +287,5 @@ def _end_round(search: _Search) -> None:
             search.touched[variable], target.scores[variable] = False, source.scores[variable]
             copy_set(source.parents[variable], target.parents[variable])
             for other in range(count):
-                target.wishes[variable, other] = source.wishes[variable, other]
+                target.gains[variable, other] = source.gains[variable, other]
     control.rounds += 1

@@ -1,16 +1,18 @@
 """Which graphs a search may return."""
 
 import graphlib
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from sepset.learning.structure.cache import MAX_PARENTS, listed_sets
+from sepset.learning.structure.cache import MAX_PARENTS, NOBODY, UNKNOWN, Sets, find, listed_sets
 from sepset.model.graph import Arcs, checked_arcs
 from sepset.model.networks import Names, Network
 from sepset.model.variable import Name
-from sepset.runtime.arrays import Flags, Ints
+from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.errors import DataError, ModelError, UnknownLabel
 
 Graph = list[tuple[int, ...]]  # each variable's parents
@@ -81,6 +83,25 @@ def position_in(scope: Network, name: Name) -> int:
             f"{name!r} is no column that is modelled. {scope.index.advice(name, 'variables', loose=True)}"
         )
     return found[0]
+
+
+@vector_kernel
+def list_gains(sets: Sets, rules: Rules, child: int, parents: Ints, gains: Floats) -> float:
+    """What the child gains if each other variable joins or leaves its parents. Returns its score, or else NaN."""
+    given, whole = find(sets, parents, NOBODY), find(sets, parents, child)
+    if given == UNKNOWN or whole == UNKNOWN:
+        return math.nan
+    allowed, more, fewer, room = (
+        rules.allowed[child],
+        sets.changes[whole],
+        sets.changes[given],
+        parents[0] < rules.max_parents,
+    )
+    for other in range(len(gains)):
+        gains[other] = more[other] - fewer[other] if room & allowed[other] & (more[other] > -math.inf) else -math.inf
+    for parent in parents[1 : parents[0] + 1]:
+        gains[parent] = -math.inf if rules.required[child, parent] else more[parent] - fewer[parent]
+    return float(fewer[child])
 
 
 def order_of(graph: Graph) -> list[int]:
