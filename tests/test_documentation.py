@@ -15,10 +15,17 @@ from sepset.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC_TABLES = {"tutorial-faithful.md": "faithful.csv", "tutorial-titanic.md": "titanic_train.csv"}
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def enter(folder, page, request, monkeypatch):
+    if page.name in PUBLIC_TABLES:
+        shutil.copy(request.getfixturevalue("data") / "tables" / PUBLIC_TABLES[page.name], folder)
+    monkeypatch.chdir(folder)
 
 
 def pages_with(language):
@@ -27,17 +34,15 @@ def pages_with(language):
 
 @pytest.mark.parametrize("page", pages_with("pycon"))
 def test_python_sessions(page, tmp_path, monkeypatch, request):
-    if page.name == "tutorial-faithful.md":
-        shutil.copy(request.getfixturevalue("data") / "tables" / "faithful.csv", tmp_path)
-    monkeypatch.chdir(tmp_path)
+    enter(tmp_path, page, request, monkeypatch)
     session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, None, 0)
     results = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(session)
     assert results.attempted and not results.failed
 
 
 @pytest.mark.parametrize("page", pages_with("console"))
-def test_commands(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_commands(page, tmp_path, monkeypatch, request):
+    enter(tmp_path, page, request, monkeypatch)
     for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
         command, _, shown = example.partition("\n")
         arguments = shlex.split(command.removeprefix("python3 run.py").removeprefix("sepset"))

@@ -8,25 +8,11 @@ import sys
 import oracle
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import sepset
-from sepset.cli import main
 from sepset.formats import uai
 
 MODEL = "example:commute"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(line, *more, fails=False):
-        result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
-        assert bool(result.exit_code) == fails, result.output
-        return result.stderr if fails else result.stdout
-
-    return invoke
 
 
 @pytest.mark.parametrize(

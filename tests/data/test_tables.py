@@ -1,9 +1,12 @@
+import csv
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import sepset
+from sepset.data.tables import delimited
 from sepset.data.tables.writing import write_table
 from sepset.model.labels import LabelIndex
 
@@ -88,3 +91,111 @@ def test_a_row_of_numbers_is_no_header_for_numbered_variables(tmp_path):
     (tmp_path / "rows.csv").write_text("a,b\n1,0\n1,1\n")
     with pytest.raises(sepset.DataError, match="no header"):
         list(sepset.TableFile(tmp_path / "rows.csv").frames(LabelIndex([0, 1], "names")))
+
+
+PEOPLE = pd.DataFrame(
+    {"town": ["Köln", "Le Mans", "Oslo"] * 10, "height": np.arange(30) / 8 + 1.5, "visits": pd.array([1, None, 3] * 10)}
+)
+PEOPLE_CSV = PEOPLE.to_csv(index=False)
+
+
+def model_of(tmp_path, text, encoding="utf-8", **options):
+    (tmp_path / "people.csv").write_bytes(text.encode(encoding))
+    return sepset.fit([("town", "height")], sepset.TableFile(tmp_path / "people.csv", **options))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (PEOPLE_CSV, "utf-8-sig"),
+        (PEOPLE.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n"), "cp1252"),
+        (PEOPLE.to_csv(index=False, decimal=","), "utf-8"),
+        (PEOPLE.to_csv(index=False, sep="\t", na_rep="NA"), "utf-16"),
+        (PEOPLE.to_csv(index=False, sep=" ", na_rep="?"), "utf-8"),
+        (PEOPLE.to_csv(quoting=csv.QUOTE_ALL), "utf-8"),
+        ("Our people,,\n,,\n" + PEOPLE_CSV + ",,\n\n", "utf-8"),
+        ("Our people, by town\nExported 2024-01-02\n" + PEOPLE_CSV.replace("\n", "\n\n"), "utf-8"),
+        ("Exported by,someone,today\n\n" + PEOPLE_CSV, "utf-8"),
+        (PEOPLE_CSV.replace(",", " , ").replace("\n", " \n"), "utf-8"),
+        (PEOPLE_CSV.replace("Oslo", "OSLO", 2).replace("\nOslo", "\n,,\nOslo", 1), "utf-8"),
+        (PEOPLE[:9].to_csv(index=False) + PEOPLE[9:].to_csv(index=False), "utf-8"),
+    ],
+)
+def test_without_a_model_a_messy_file_gives_the_clean_ones_result(tmp_path, text, encoding):
+    assert model_of(tmp_path, text, encoding) == sepset.fit([("town", "height")], PEOPLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Exported by,someone,today\n" + PEOPLE_CSV, "lines 1 and 2 both look like a header"),
+        ("3,17,5\n4,1,9\n7,7,2\n", "line 1 could be a header or a row"),
+        (PEOPLE_CSV.replace("visits", "town"), "two columns are named 'town'"),
+        (PEOPLE_CSV + "Oslo,1.5\n", "line 32: the row has 2 cells"),
+        ("town,height\n", "no rows"),
+        ("\n\n", "empty"),
+    ],
+)
+def test_without_a_model_what_is_unclear_is_named(tmp_path, text, message):
+    with pytest.raises(sepset.DataError, match=f"people.csv: .*{message}"):
+        model_of(tmp_path, text)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("text", "options", "names", "length"),
+    [
+        (PEOPLE.to_csv(index=False, header=False), {}, [0, 1, 2], 30),
+        ("0,0,1\n1,0,1\n", {}, [0, 1, 2], 2),
+        ("2019,2020,2021\n1,0,1\n", {}, ["2019", "2020", "2021"], 1),
+        ("town\nLe Mans\nNew York\nLe Mans\n", {}, ["town"], 3),
+        ("height\n1,5\n2,25\n", {}, ["height"], 2),
+        ("Exported by,someone,today\n" + PEOPLE_CSV, {"header": 2}, list(PEOPLE), 30),
+        ("a:b\nc:d\n", {"separator": ":", "header": 0}, [0, 1], 2),
+    ],
+)
+def test_the_header_without_a_model(tmp_path, text, options, names, length):
+    (tmp_path / "rows.csv").write_text(text, encoding="utf-8")
+    frame = sepset.TableFile(tmp_path / "rows.csv", **options).read()
+    assert (list(frame), len(frame)) == (names, length)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("size", [257, 1000])
+def test_pieces_change_nothing(tmp_path, monkeypatch, encoding, size):
+    cells = ["a", "b c", "", 'say "x"', "two\nlines", "d,e", "é"]
+    picks = np.random.default_rng(0).choice(7, (900, 2), p=[0.5, 0.3, 0.17, 0.005, 0.01, 0.01, 0.005])
+    frame = pd.DataFrame(np.array(cells)[[[0, 0]] * 200 + picks.tolist() + [[1, 1]]], columns=["rain", "late"])
+    expected = read(tmp_path, text := frame.to_csv(index=False, lineterminator="\r\n"), encoding)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", size)
+    assert read(tmp_path, text, encoding).equals(expected) and expected.to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_spreadsheets(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        PEOPLE.to_excel(book, sheet_name="people", index=False, startrow=3, startcol=1)
+        book.sheets["people"]["B1"] = "Our people"
+        pd.DataFrame({"x": [True, False, None], "y": list("abc")}).to_excel(book, sheet_name="other", index=False)
+        book.sheets["other"].merge_cells("A3:A4")
+    with pytest.warns(UserWarning) as caught:
+        assert sepset.fit([], path) == sepset.fit([], PEOPLE)
+    assert "not 'other'" in str(caught[0].message) and "above the header" in str(caught[1].message)
+    assert sepset.TableFile(path, sheet="other").read()["x"].to_dict() == {2: "True", 3: "False", 4: "False"}
+    with pytest.raises(sepset.DataError, match="The sheets are 'people', 'other'"):
+        sepset.TableFile(path, sheet=3).read()
+
+
+def test_parquet(tmp_path):
+    PEOPLE.sample(frac=1, random_state=0).astype({"town": "category"}).to_parquet(path := tmp_path / "people.parquet")
+    assert sepset.fit([], path) == sepset.fit([], PEOPLE)
+
+
+@pytest.mark.parametrize("name", ["rows.xlsx", "rows.parquet"])
+def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
+    with pytest.raises(FileNotFoundError):
+        sepset.learn(tmp_path / name)
+    (tmp_path / name).write_text(PEOPLE_CSV, encoding="utf-8")
+    with pytest.raises(sepset.DataError, match=f"{name}: this is no"):
+        sepset.learn(tmp_path / name)

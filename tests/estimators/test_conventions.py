@@ -28,6 +28,7 @@ ESTIMATORS = [
     sepset.MatrixFactorization(2, user=0, item=1, tol=1e-2, random_state=0),
     sepset.Mixture(2, random_state=0),
     sepset.NaiveBayes(),
+    sepset.NetworkClassifier(on_unknown="missing"),
     sepset.ProbabilisticPCA(1),
     sepset.RestrictedBoltzmannMachine(3, max_iter=1, random_state=0),
 ]
@@ -52,7 +53,9 @@ def test_the_list_has_every_kind():
 
 @every_estimator
 def test_scikit_learns_checks(estimator):
-    check_estimator(estimator)
+    binned = isinstance(estimator, sepset.NetworkClassifier)
+    exempt = {f"check_sample_weight_equivalence_on_{kind}_data": "bins ignore weights" for kind in ("dense", "sparse")}
+    check_estimator(estimator, expected_failed_checks=exempt if binned else None)
 
 
 @every_estimator

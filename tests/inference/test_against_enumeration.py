@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sepset
+from sepset.data.frames import CodedFrame
 from sepset.inference import queries
 from sepset.inference.exact import answers, batch, engine, runner, search, split
 from sepset.inference.exact.planner import Limits
-from sepset.inference.exact.simplify import GRADIENTS
+from sepset.inference.exact.simplify import GRADIENTS, SAMPLE
 
 pytestmark = pytest.mark.kernels
 generators = st.integers(0, 2**32).map(np.random.default_rng)
@@ -179,7 +180,8 @@ def test_expected_counts(route, rng):
     model, joint = oracle.random_markov_network(rng, most=6)
     evidence, weights = oracle.random_evidence(rng, model, np.ones_like(joint), oracle.random_kinds(rng, model))
     log_total, counts = answers.expected_counts(*queries.prepare(model, GRADIENTS, (), evidence, Limits()))
-    assert log_total == pytest.approx(log(total := (joint * weights).sum()))
+    total = (joint * weights).sum()
+    assert log_total == pytest.approx(log(total))
     expected = [oracle.summed_to(model, joint * weights, factor.variables) / (total or 1) for factor in model.factors]
     expected = np.concatenate([[], *expected], axis=None)
     np.testing.assert_allclose(counts[: len(expected)], expected, rtol=1e-9)
@@ -249,3 +251,19 @@ def test_impute(batch_route, rng):
             assert scores[cell] == pytest.approx(scores.max(), rel=1e-10)
         else:
             assert {name: state for name, state in found.items() if not pd.isna(state)} == row
+
+
+@given(rng=generators)
+def test_expected_counts_and_draws_for_rows(batch_route, rng):
+    model, joint = oracle.random_markov_network(rng, most=5)
+    frame, rows = random_rows(rng, model, joint, batch_route)
+    posteriors = [agreeing(model, joint, row) for row in rows]
+    weights = rng.uniform(size=len(rows)) * [posterior.any() for posterior in posteriors]
+    columns, own = CodedFrame(model, frame, "error").columns, engine.engine_of(model)
+    counts = batch.solve_cases(own, GRADIENTS, (), batch.Cases(columns, len(rows), weights), Limits()).counts
+    total = sum(weight * posterior / (posterior.sum() or 1) for weight, posterior in zip(weights, posteriors))
+    expected = np.concatenate([[], *(oracle.summed_to(model, total, f.variables) for f in model.factors)], axis=None)
+    np.testing.assert_allclose(counts[: len(expected)], expected, atol=1e-10)
+    cases = batch.Cases(columns, len(rows), positions=np.arange(len(rows)))
+    drawn = batch.solve_cases(own, SAMPLE, tuple(range(joint.ndim)), cases, Limits()).completions
+    assert all(posterior[tuple(cell)] > 0 for posterior, cell in zip(posteriors, drawn.T) if posterior.any())

@@ -2,21 +2,21 @@
 
 import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 import sepset
 from sepset.cli.models import save_network
-from sepset.cli.options import all_of, check_output, json_option, load_network, table_file, table_options
+from sepset.cli.options import Command, all_of, check_output, json_option, load_network, table_file, table_options
 from sepset.cli.output import notice, print_json, print_table, printable
 from sepset.runtime.errors import ColumnNotice, DataError
 
 _METHODS = ["orders", "hill-climb", "chow-liu", "tan", "pc", "exact", "markov"]
 
 
-def _arc_option(flag: str, name: str, text: str) -> Any:
+def _arc_option(flag: str, name: str, text: str) -> Callable[[Command], Command]:
     return click.option(flag, name, nargs=2, multiple=True, metavar="PARENT CHILD", help=f"{text} Repeatable.")
 
 
@@ -146,11 +146,11 @@ def fit(
         raise click.UsageError(
             f"--{min(unused, default='arc').replace('_', '-')} does not go {'with' if update else 'without'} --update"
         )
-    structure = arcs or load_network(paths[0])
+    structure: Any = arcs or load_network(paths[0])
     with warnings.catch_warnings():
         if arcs:
             warnings.simplefilter("ignore", ColumnNotice)
-        model = (sepset.update if update else sepset.fit)(structure, table, **options)  # type: ignore[operator]
+        model = sepset.update(structure, table, **options) if update else sepset.fit(structure, table, **options)
     _save(model, output)
     _show(model, output, as_json)
 

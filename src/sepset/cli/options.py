@@ -71,7 +71,9 @@ table_options = all_of(
 def table_file(path: str, options: dict[str, Any]) -> "sepset.TableFile":
     """The `table_options` are taken out of `options`."""
     given = {name: options.pop(name) for name in ("separator", "header", "decimal", "sheet")}
-    return sepset.TableFile(path, **given | ({"separator": "\t"} if given["separator"] in ("tab", "\\t") else {}))
+    if given["separator"] in ("tab", "\\t"):
+        given["separator"] = "\t"
+    return sepset.TableFile(path, **given)
 
 
 def check_output(path: str, *inputs: str) -> None:

@@ -65,7 +65,7 @@ class Column:
         marks = [mark for mark in map(as_number, self._missing) if mark is not None]
         return np.where(np.isin(numbers, marks), np.nan, numbers) if marks and numbers is not None else numbers
 
-    def codes(self, variable: Variable) -> tuple[NDArray[np.signedinteger], Fault | None]:
+    def codes(self, variable: Variable) -> tuple[NDArray[Any], Fault | None]:
         """MISSING stands for an empty cell, and for one that is no state."""
         kind = np.int8 if len(variable) < 127 else np.int32
         if variable.edges and (numbers := self._written_numbers()) is not None:

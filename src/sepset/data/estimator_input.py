@@ -169,7 +169,7 @@ class Columns:
             frame = pd.DataFrame(dense(self.matrix))
         else:
             frame = self.frame.as_pandas().iloc[:, list(self._order)]
-        return frame.set_axis(pd.Index(self.names or range(self.width), object), axis="columns")
+        return frame.set_axis(pd.Index(self.names or range(self.width), dtype=object), axis="columns")
 
     def result(self, names: Sequence[Any], columns: Floats) -> Any:
         """A table with these columns, of the kind that came in."""

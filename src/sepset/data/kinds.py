@@ -173,7 +173,8 @@ class ArrowLikeFrame:
         return None
 
     def as_pandas(self) -> pd.DataFrame:
-        return self._frame.to_pandas()
+        frame: pd.DataFrame = self._frame.to_pandas()
+        return frame
 
     def floats(self, column: int) -> Floats:
         return np.asarray(self._frame.get_column(self.names[column]).cast(nw.Float64).to_numpy())

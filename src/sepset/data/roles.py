@@ -55,7 +55,7 @@ def checked_wishes(columns: Mapping[Any, Any] | None, names: Sequence[Name], nee
     index = column_index(names)
     for name, wish in [*((name, _NEEDED) for name in needed), *(columns or {}).items()]:
         place = column_position(index, name)
-        counted = isinstance(wish, numbers.Integral) and not isinstance(wish, bool) and wish >= 2
+        counted = isinstance(wish, numbers.Integral) and not isinstance(wish, bool) and int(wish) >= 2
         if isinstance(wish, str) and wish.lower() in (*ROLES, _NEEDED):
             wish = wish.lower()
         elif not (counted or isinstance(wish, Variable) or (isinstance(wish, Iterable) and not isinstance(wish, str))):
@@ -127,9 +127,10 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
     if survey.numbers or len(cells) > _FEW_NUMBERS or not survey.declared:
         spelt = survey.as_numbers() if survey.numbers or any(map(_has_digit, cells)) else survey
         if (measured := spelt.numbers) and _mostly_numbers(measured, spelt):
-            if _are_ids(name, measured):
+            tallied = survey.weighted and measured.whole and measured.distinct <= _FEW_WHOLE_NUMBERS
+            if not tallied and _are_ids(name, measured):
                 return Role(name, None, "it holds ids")
-            if spelt.cells or not _are_levels(measured):
+            if spelt.cells or not (tallied or _are_levels(measured)):
                 return measured
         if survey.numbers and not survey.numbers.shift:
             cells = cells + collections.Counter(
@@ -145,7 +146,11 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
         and any(map(_has_digit, used))
     ):
         return Role(name, None, "it holds dates or times")
-    if survey.crowded or len(used) > max(_FEW_WHOLE_NUMBERS, present / 2) or len(used) == present > _HANDFUL:
+    if (
+        survey.crowded
+        or len(used) > max(_FEW_WHOLE_NUMBERS, present / 2)
+        or (len(used) == present > _HANDFUL and not survey.weighted)
+    ):
         return Role(name, None, "it holds ids or free text")
     if len(used) > max(_MANY_LABELS, math.sqrt(present)):
         return Role(name, None, f"it has {len(used):,} different labels")

@@ -26,11 +26,14 @@ class Survey:
     unusable: str = ""  # what it holds, if neither labels nor numbers
     decimal: DecimalMark = dataclasses.field(default_factory=DecimalMark)
     keeps_all: bool = False  # the user has said that the cells are labels
+    weighted: bool = False  # a row may stand for many, so that a few cells which occur once are no sign of ids
 
     @staticmethod
-    def of(column: Column, keeps_all: bool) -> "Survey":
+    def of(column: Column, keeps_all: bool, weighted: bool) -> "Survey":
         frame, position = column.frame, column.position
-        survey = Survey(declared=frame.is_categorical(position), decimal=frame.decimal, keeps_all=keeps_all)
+        survey = Survey(
+            declared=frame.is_categorical(position), decimal=frame.decimal, keeps_all=keeps_all, weighted=weighted
+        )
         if not (keeps_all or survey.declared):
             if frame.is_temporal(position):
                 return Survey(unusable="dates or times")

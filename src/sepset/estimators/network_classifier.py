@@ -48,6 +48,9 @@ class NetworkClassifier(Classifier, Estimator):
         table = Columns(X)
         classes, labels = classes_of(target_column(y, table.length, "NetworkClassifier"))
         frame = table.as_pandas()
+        for column in range(table.width):
+            if not table.is_numeric(column):
+                table.cells(column)  # refuses cells that are not single values, which `learn` would leave out
         target = str(getattr(y, "name", None) or "").strip() or "class"
         while target in [str(name).strip() for name in frame.columns]:
             target += "_"
@@ -71,7 +74,7 @@ class NetworkClassifier(Classifier, Estimator):
 
     def predict_proba(self, X: Any) -> Floats:
         frame = self._columns(X).as_pandas()
-        frame.columns = pd.Index(range(self.n_features_in_) if self._names is None else self._names, object)
+        frame.columns = pd.Index(range(self.n_features_in_) if self._names is None else self._names, dtype=object)
         frame[self.target_] = None  # so that the table has a variable's column, even if all of X was left out
         return predict(self.network_, frame, [self.target_], on_unknown=self.on_unknown).to_numpy(copy=True)
 
@@ -83,3 +86,5 @@ class NetworkClassifier(Classifier, Estimator):
         super()._restore(state)
         if self.network_.states(self.target_) != tuple(self.classes_.tolist()):
             raise ModelError("the classes must be the states of the target")
+        if len(self.network_.variables) > self.n_features_in_ + 1:
+            raise ModelError("the network has more variables than X has columns")

@@ -154,7 +154,7 @@ def _impute(model: Network, on_unknown: OnFault, on_impossible: OnFault, limits:
         ]
         if absent and targets:
             raise DataError(
-                f"impute needs a column, which may be empty, for {listing(absent)}: they are parents of continuous variables"
+                f"impute needs a column, even an empty one, for each parent of a continuous variable: {listing(absent)}"
             )
         completions, values, totals = imputations(
             split, codes, values, tuple(split.slots[at] for at in targets), limits

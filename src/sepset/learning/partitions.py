@@ -53,12 +53,12 @@ class Partitions(Generic[Part]):
         """The results added up in order. On a cluster the workers add them, and only the total is sent."""
         results = self.map(function)._parts
         if not self.lazy:
-            return _total(*results)  # type: ignore[no-any-return]
+            return _total(*results)
         import dask
 
         while len(results) > 1:
             results = [dask.delayed(_total)(*results[start : start + _FAN]) for start in range(0, len(results), _FAN)]
-        return results[0].compute()  # type: ignore[no-any-return]
+        return results[0].compute()
 
     def kept(self, size: int) -> "Partitions[Part]":
         """Parts of `size` bytes in all stay in memory if they fit; otherwise each pass makes them afresh."""

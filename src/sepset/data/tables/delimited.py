@@ -1,6 +1,7 @@
 """CSV, TSV and their like. The standard library's strict parser says what a file means; Arrow's takes the blocks
 on which the two cannot differ, which are nearly all."""
 
+import collections
 import contextlib
 import csv
 import io
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from sepset.data.numerals import DecimalMark, numbers_of
 from sepset.data.tables.header import (
     SEARCHED_LINES,
     Header,
@@ -94,20 +96,23 @@ def _layout(head: list[str], options: Options) -> tuple[str, Header, list[Record
         dialect = clevercsv.Sniffer().sniff("".join(lines[-count:]), delimiters=_SEPARATORS) if lines else None
         separator = (dialect and dialect.delimiter) or _NO_SEPARATOR
     records = _records(head, separator)
-    header = find_header(records, options)
-    # In a table of one column, a comma or a space belongs to the cells.
-    widths = {len(cells) for line, cells in records if header and line >= header.line}
-    doubtful = header is None or header.absent or len(header.names) == 1 or (separator == " " and len(widths) > 1)
-    if (
-        options.separator is None
-        and doubtful
-        and (len(records[0][1]) == 1 or (separator == " " and not (header and header.absent)))
-    ):
+    if options.separator is None and records and _is_one_column(records, separator):
         records = _records(head, separator := _NO_SEPARATOR)
-        header = find_header(records, options)
+    header = find_header(records, options)
     if header is None:
         raise no_header(options)
     return separator, header, records
+
+
+def _is_one_column(records: list[Record], separator: str) -> bool:
+    """Then a space or a decimal comma belongs to the cells, though it looks like a separator."""
+    widths = collections.Counter(len(cells) for _, cells in records)
+    if widths.most_common(1)[0][0] == 1 and len(records) > 2:
+        return True
+    if separator == " ":
+        return len(records[0][1]) == 1 or len({len(cells) for _, cells in records[len(records) // 3 :]}) > 1
+    numbers = numbers_of([",".join(cells) for _, cells in records[1:]], DecimalMark(",", stated=True))
+    return separator == "," and len(records[0][1]) == 1 and None not in numbers
 
 
 class _Parser:

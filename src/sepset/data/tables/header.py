@@ -76,8 +76,11 @@ def _fits(records: list[Record], number: int) -> bool:
     """Whether the record is as wide as the rows below it, give or take a last separator, and is no padded title."""
     cells = records[number][1]
     widths = collections.Counter(len(row) for _, row in records[number + 1 :]).most_common(1)
-    if not (abs(widths[0][0] - len(cells)) <= (len(cells) > 1) if widths else number == 0):
-        return False
+    width = widths[0][0] if widths else len(cells) * (number == 0)
+    if len(cells) != width:
+        longer = cells if len(cells) > width else records[min(number + 1, len(records) - 1)][1]
+        if abs(width - len(cells)) > (len(cells) > 1) or longer[-1].strip():
+            return False
     index = len(cells) == 2 and not cells[0].strip()  # pandas and R leave the name of an index empty
     return _filled(cells) >= min(2, _filled_columns(records[number + 1 :][:_ENOUGH_ROWS])) or index
 
@@ -128,7 +131,9 @@ def _resemblance(records: list[Record]) -> tuple[int, int]:
     Only columns of numbers, and columns whose cells recur, can tell.
     """
     (_, first), like, unlike = records[0], 0, 0
-    columns = zip(*(cells for _, cells in records[1:] if abs(len(cells) - len(first)) <= 1), strict=False)
+    rows = [cells for _, cells in records[1:] if abs(len(cells) - len(first)) <= 1]
+    # Where tables were pasted together, the header recurs as a whole, and that says nothing.
+    columns = zip(*([cells for cells in rows if cells != first] or rows), strict=False)
     for cell, column in zip(map(str.strip, first), columns, strict=False):
         others = collections.Counter(map(str.strip, column))
         texts = [cell, *itertools.islice(others, _ENOUGH_ROWS)]

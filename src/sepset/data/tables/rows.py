@@ -43,7 +43,7 @@ def framed(
 
     def frame_of(rows: TextRows) -> pd.DataFrame:
         frame: pd.DataFrame = rows.cells.to_pandas(types_mapper=pd.ArrowDtype)
-        frame.columns, frame.index = pd.Index(header.names, object), pd.Index(rows.lines)
+        frame.columns, frame.index = pd.Index(list(header.names), dtype=object), pd.Index(rows.lines)
         frame.attrs = {ROW_NOUN: noun, DECIMAL: list(decimal)}
         return frame
 

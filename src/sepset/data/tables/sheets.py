@@ -10,7 +10,7 @@ import python_calamine
 from sepset.data.tables.header import SEARCHED_LINES, Options, decimal_mark, find_header, no_header, notes_on
 from sepset.data.tables.rows import TextRows, framed
 from sepset.runtime.errors import DataError, TooLarge, byte_size, listing
-from sepset.runtime.files import MAX_BYTES, FilePath
+from sepset.runtime.files import MAX_BYTES, FilePath, extension
 
 
 def read_pieces(path: FilePath, options: Options, notices: list[str]) -> Iterator[pd.DataFrame]:
@@ -36,10 +36,11 @@ def _read_sheet(path: FilePath, wanted: str | int | None, notices: list[str]) ->
         with python_calamine.CalamineWorkbook.from_path(os.fspath(path)) as book:
             names = _candidates(book, wanted)
             for place, name in enumerate(names):
-                if (sheet := book.get_sheet_by_name(name)).start is not None:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=extension(path) != ".ods")
+                if sheet.start is not None:
                     if others := names[place + 1 :]:
                         notices.append(f"read the sheet {name!r}, and not {listing(others)} (sheet)")
-                    return [list(map(_text, row)) for row in sheet.to_python()], sheet.start[0] + 1
+                    return _rows_of(sheet, *sheet.start), sheet.start[0] + 1
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise DataError(f"this is no spreadsheet that can be read: {error}") from None
     return [], 1
@@ -55,6 +56,16 @@ def _candidates(book: python_calamine.CalamineWorkbook, wanted: str | int | None
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         return [names[int(wanted) - 1]]
     raise DataError(f"there is no sheet {wanted!r}. The sheets are {listing(names)}.")
+
+
+def _rows_of(sheet: python_calamine.CalamineSheet, top: int, left: int) -> list[list[str]]:
+    """A cell that is merged over several rows belongs to each of them."""
+    rows = [list(map(_text, row)) for row in sheet.to_python()]
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if first >= top and 0 <= column - left < len(rows[0]):
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
 
 
 def _text(cell: object) -> str:

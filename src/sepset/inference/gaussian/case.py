@@ -106,13 +106,13 @@ class Case:
 
 
 class Weighed:
-    """The discrete part of a case. Each group's log density, or its entry in `logs`, is an observed child of its switches."""
+    """The discrete part of a case. Each group's log density, or entry in `logs`, is a finding below its switches."""
 
     def __init__(self, case: Case, groups: list[Group], logs: list[Floats] | None = None) -> None:
         logs = [case.solve(group).log_densities for group in groups] if logs is None else logs
         self._case, self._weights = case, dict[tuple[int, ...], Floats]()
         self.network, self.evidence, self.log_scale = case.split.discrete, dict(case.findings), 0.0
-        children = []
+        children: list[Table] = []
         for group, values in self._within_range(groups, logs):
             self.log_scale += (top := float(values.max()))
             if self.network and values.min() < top:

@@ -99,7 +99,7 @@ def _condition(
         out.log_densities[case] = log_density
         for pair in range(len(firsts)):
             one, other, total = ranks[firsts[pair]], ranks[seconds[pair]], 0.0
-            for rank in range(max(one, other), size if min(one, other) >= 0 else 0):
+            for rank in range(max(one, other) if min(one, other) >= 0 else size, size):
                 total += roots[one, rank] * roots[other, rank]
             out.covariances[case, pair] = total
 

@@ -68,4 +68,4 @@ def _split(model: BayesianNetwork) -> Split:
         parameters=np.concatenate([[], *parameters], axis=None),
     )
     network = BayesianNetwork([model.nodes[at] for at in discrete]) if discrete else None
-    return Split(network, network and engine_of(network), flat, slots)
+    return Split(network, engine_of(network) if network else None, flat, slots)

@@ -23,7 +23,7 @@ class Questions(Case):
     def marginals(self, targets: Names | None) -> MixedMarginals:
         positions, discrete, continuous = self.targets(targets)
         groups = self.groups(continuous)
-        asked = [np.intersect1d(group.nodes, continuous) for group in groups]
+        asked = [np.sort(group.nodes[np.isin(group.nodes, continuous)]) for group in groups]
         solved = [self.solve(group, (nodes, nodes)) for group, nodes in zip(groups, asked, strict=True)]
         weighed = Weighed(self, groups, [posterior.log_densities for posterior in solved])
         found: dict[Name, Any] = weighed.marginals(discrete)
@@ -37,12 +37,12 @@ class Questions(Case):
                 )
         return MixedMarginals({name: found[name] for name in (self.model.variables[at] for at in positions)})
 
-    def joint(self, variables: Names) -> Any:
+    def joint(self, variables: Names) -> Joint | JointDensity:
         positions, discrete, continuous = self.targets(variables)
         if discrete and continuous:
             raise DataError(
-                f"a joint distribution is over discrete or over continuous variables, not both: ask for {listing(discrete)}, "
-                "and then for the others given each of their states"
+                f"a joint distribution is over discrete or over continuous variables, not both: "
+                f"ask for {listing(discrete)}, and then for the others given each of their states"
             )
         groups = self.groups(continuous, together=continuous)
         weighed = Weighed(self, groups)
@@ -71,8 +71,8 @@ class Questions(Case):
             nodes = [node for node in np.intersect1d(group.nodes, continuous).tolist() if math.isnan(self.values[node])]
             if nodes and (summed := set(self.names(group)) - set(discrete)):
                 raise DataError(
-                    f"with {listing(sorted(summed, key=str))} summed out, the continuous variables have a mixture whose "
-                    "peak cannot be found exactly; assign these too (over)"
+                    f"with {listing(sorted(summed, key=str))} summed out, the continuous variables have "
+                    "a mixture whose peak cannot be found exactly; assign these too (over)"
                 )
             means, covariances = self._moments(group, nodes)
             logs.append(self.solve(group).log_densities - np.linalg.slogdet(2 * math.pi * covariances)[1] / 2)

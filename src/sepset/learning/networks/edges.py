@@ -7,6 +7,7 @@ binary variables an edge's size is then the Ising model's coupling.
 import functools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -62,7 +63,7 @@ def learn_markov(
         edges = list(
             lasso.solve({edge: prices[edge] / size for edge, size in lasso.solve(dict.fromkeys(edges, 0.0)).items()})
         )
-    edges = sorted({*edges, *map(tuple, np.argwhere(np.triu(required)).tolist())})
+    edges = sorted({*edges, *((one, other) for one, other in np.argwhere(np.triu(required)).tolist())})
     return fit_markov(sample, None, edges, prior_weight, stopping, generator, "edges by pseudo-likelihood with L1; ")
 
 
@@ -82,8 +83,11 @@ class _Lasso:
         """The size of each of these edges that is not zero at the optimum. By FISTA, with restarts."""
         weight, count = self._sample.summary.weight, len(self._contrasts)
         scopes: list[tuple[int, ...]] = [*((v,) for v in range(count)), *penalties]
-        blocks = [functools.reduce(np.kron, (self._contrasts[v] for v in scope)) for scope in scopes]
-        basis, sizes = sparse.block_diag(blocks, "csr"), [block.shape[1] for block in blocks]
+        blocks = [
+            *self._contrasts,
+            *(np.kron(self._contrasts[one], self._contrasts[other]) for one, other in penalties),
+        ]
+        basis, sizes = _along_diagonal(blocks), [block.shape[1] for block in blocks]
         owners, prices = np.arange(len(scopes)).repeat(sizes), np.array([0.0] * count + list(penalties.values()))
         self._parts = self._sample.parts.map(
             functools.partial(Conditionals.of, Tables(self._sample.scope, scopes), True)
@@ -126,15 +130,19 @@ class _Lasso:
         """For each pair, the length of the gradient by its edge at the last solution."""
         cards = self._sample.cards
         products = self._parts.sum(functools.partial(_residuals_by_states, cards, self._logs))
-        basis = sparse.block_diag(self._contrasts, "csr")
+        basis = _along_diagonal(self._contrasts)
         owners = sparse.csr_array(np.eye(len(cards)).repeat(cards - 1, axis=0))
         return (
             np.sqrt(owners.T @ (basis.T @ (products + products.T) @ basis) ** 2 @ owners) / self._sample.summary.weight
         )
 
 
+def _along_diagonal(blocks: list[Any]) -> Any:
+    return sparse.block_diag(list(map(sparse.coo_array, blocks)), "csr")
+
+
 def _residuals_by_states(cards: Ints, logs: Floats, conditionals: Conditionals) -> Floats:
-    """For each two states: over the rows that have the second, how much more often than expected they have the first."""
+    """For each two states: how much more often than expected the rows that have the second have the first."""
     rows, chances = conditionals.rows, np.append(conditionals.chances(logs)[1], 0.0)
     owners = np.arange(len(cards)).repeat(cards)
     states = (np.arange(len(owners)) - (cards.cumsum() - cards)[owners])[:, None]

@@ -135,6 +135,10 @@ def learner_for(frame: Any, options: Mapping[str, Any]) -> Learner:
         raise TooLarge(
             f"the table has {len(scope.scope):,} columns to model; the limit for a search is {MAX_VARIABLES:,}"
         )
+    if method == PC and len(sample.cards) and scope.continuous:
+        raise DataError(
+            "the method 'pc' has no sound test for discrete beside Gaussian variables; use bins or another method"
+        )
     target = position_in(scope, given["target"]) if method == TAN else None
     if target is not None and not scope.scope[target].states:
         raise DataError(f"the class {given['target']!r} must be discrete")
@@ -144,13 +148,8 @@ def learner_for(frame: Any, options: Mapping[str, Any]) -> Learner:
     usual = "likelihood" if plain else "qnml" if len(sample.cards) else "bic"
 
     def optional(name: str, default: float) -> float:
-        return (
-            default
-            if given[name] is None
-            else given[name]
-            if given[name] == math.inf and name.endswith(("time", "limit"))
-            else number_from_zero(given[name], name)
-        )
+        unlimited = name in ("query_time", "time_limit") and given[name] == math.inf
+        return default if given[name] is None else math.inf if unlimited else number_from_zero(given[name], name)
 
     search = Search(
         method=method,

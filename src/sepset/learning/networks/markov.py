@@ -46,7 +46,7 @@ def fit_markov(
         raise DataError(f"an edge joins {loops[0]!r} to itself")
     scopes = [scope.positions(factor.variables) for factor in model.factors if factor.scope] if model else []
     held = {variable for one in scopes for variable in one}
-    scopes += [(variable,) for variable in scope.positions(sample.shown) if variable not in held]
+    scopes += [(variable,) for variable in range(len(scope.scope)) if variable not in held]
     tables = Tables(scope, scopes + list({frozenset(edge): edge for edge in edges}.values()))
     seen = sample.parts.sum(tables.count)
     start = _independent(sample, tables)
@@ -57,10 +57,8 @@ def fit_markov(
     try:
         objective, method = _likelihood(sample, tables), method + "parameters by exact maximum likelihood"
     except TooLarge:
-        if len(latent):
-            raise TooLarge(
-                f"the network is too wide for exact inference, which the latent {listing(scope.variables[v] for v in latent)} needs"
-            ) from None
+        if names := listing(scope.variables[v] for v in latent):
+            raise TooLarge(f"the network is too wide for the exact inference that the latent {names} needs") from None
         objective, method = _pseudolikelihood(sample, tables), method + "parameters by pseudo-likelihood"
     # A rare cell's logarithm has little curvature, and so takes longer steps.
     shares = np.concatenate([(table + 1) / (table + 1).sum() for table in tables.split(seen)], axis=None)

@@ -44,7 +44,8 @@ def prior_of(families: Families, prior: str | Mapping[Any, Any] | None, weight: 
         table, values = tables.split(counts)[position], float_array(given, f"the pseudo-counts of {variable!r}")
         if values.shape not in ((), table.shape[-1:], table.shape) or not (np.isfinite(values) & (values >= 0)).all():
             raise DataError(
-                f"the pseudo-counts of {variable!r} must be numbers from 0: one, one for each state, or a table of the shape {table.shape}"
+                f"the pseudo-counts of {variable!r} must be numbers from 0: "
+                f"one, one for each state, or a table of the shape {table.shape}"
             )
         table[...] = values
     return Statistics(

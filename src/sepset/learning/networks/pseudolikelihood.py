@@ -34,7 +34,7 @@ class Conditionals(NamedTuple):
             for variable in scope:
                 holders[variable].append(table)
         firsts = np.full((len(holders) * with_rows, len(rows.weights)), MISSING)
-        cells, counts, widths = [], [], []
+        cells, counts, widths = list[Ints](), [], []
         for variable, own in enumerate(holders):
             near, card = sorted({v for table in own for v in tables.scopes[table]} - {variable}), tables.cards[variable]
             known = np.flatnonzero(rows.codes[[variable, *near]].min(axis=0) != MISSING)

@@ -80,7 +80,7 @@ def sample_by_look(
     """With a variable for each column that is of use, and for each one that is `needed`; and the `latent` ones."""
     pieces, needed = _pieces(table, reading, None), list(needed)
     with _named(table):
-        found = pieces.sum(functools.partial(_survey, reading.columns))
+        found = pieces.sum(functools.partial(_survey, reading.columns, reading.weights is not None))
         if not found.rows:
             raise DataError("the table has no rows")
         wishes = checked_wishes(reading.columns, found.names, needed)
@@ -171,10 +171,10 @@ def _checked_weights(column: Column) -> Floats:
     return np.array(weights)
 
 
-def _survey(columns: Mapping[Any, Any] | None, piece: _Piece) -> _Surveyed:
+def _survey(columns: Mapping[Any, Any] | None, weighted: bool, piece: _Piece) -> _Surveyed:
     def survey(job: tuple[Column, Any]) -> Survey:
         column, wish = job
-        return Survey() if wish == IGNORE else Survey.of(column, keeps_all=wish == LABELS)
+        return Survey() if wish == IGNORE else Survey.of(column, wish == LABELS, weighted)
 
     jobs = list(zip(piece.columns, checked_wishes(columns, piece.names), strict=True))
     return _Surveyed(piece.names, piece.each(survey, jobs), len(piece.weights))

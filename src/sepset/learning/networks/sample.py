@@ -34,7 +34,7 @@ class Rows(NamedTuple):
         return self if kept.all() else self.taken(np.flatnonzero(kept))
 
     def taken(self, picks: Ints) -> "Rows":
-        return Rows(*(array.take(picks, axis=-1) for array in self))
+        return Rows._make(array.take(picks, axis=-1) for array in self)
 
     def incomplete(self) -> Flags:
         return (self.codes.min(axis=0, initial=0) == MISSING) | np.isnan(self.values).any(axis=0)
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
         picks, kinds = kinds_of(self.codes)
         if len(picks) == len(kinds):
             return self
-        return self.taken(picks)._replace(weights=np.bincount(kinds, self.weights))
+        return self.taken(picks)._replace(weights=np.asarray(np.bincount(kinds, self.weights), np.float64))
 
 
 def joined(pieces: Sequence[Rows]) -> Rows:
@@ -88,7 +88,7 @@ class Summary:
 
 @dataclasses.dataclass
 class Sample:
-    """Rows that have a weight and a cell. The variables are in `canonical` order, so that of the columns cannot count."""
+    """Rows that have a weight and a cell. The variables are in `canonical` order, whatever that of the columns."""
 
     scope: Scope
     shown: tuple[Name, ...]  # the user's order of them

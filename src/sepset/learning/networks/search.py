@@ -84,7 +84,9 @@ class Search:
             sample, parts, SCORES[self.score], self.sample_size, self.arc_penalty, self._least_cells(sample)
         )
         cache, free = scores.cache, rules.allowed & rules.allowed.T | np.eye(len(start), dtype=np.bool_)
-        copies = free[:, : len(cards)].all(axis=1) & (self.method == ORDERS and not sample.summary.incomplete)
+        copies = np.asarray(free[:, : len(cards)].all(axis=1)) & (
+            self.method == ORDERS and not sample.summary.incomplete
+        )
         rules = rules.forbidding(scores.needless_arcs(copies))
         start = [
             tuple(parent for parent in parents if rules.allowed[child, parent]) for child, parents in enumerate(start)

@@ -124,7 +124,7 @@ class Families:
                 shared.append(([], set()))
             shared[-1][0].append(node)
             shared[-1][1].update(self.members[node])
-        found = {}
+        found: dict[int, Moments] = {}
         for switches, shared in groups.items():
             cells = cells_of_rows(rows.codes, self.tables.cards, switches)
             for nodes, variables in shared:

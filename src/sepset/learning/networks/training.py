@@ -111,7 +111,7 @@ class Training:
             if any(hidden) or not latent.isdisjoint(families.switches[node]):
                 deviations = self._spreads[members, 1]
                 scales = [
-                    *(deviations[-1] / deviations[:-1] * (np.array(hidden[:-1]) | hidden[-1]) / 2),
+                    *(deviations[-1] / deviations[:-1] * (np.array(hidden[:-1], np.bool_) | hidden[-1]) / 2),
                     deviations[-1] * (len(table) > 1),
                     0.0,
                 ]

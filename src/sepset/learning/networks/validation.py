@@ -38,7 +38,7 @@ def confidence_of(learner: Learner, count: int, generator: np.random.Generator) 
     if learner.search.method == MARKOV:
         raise DataError(f"the method {MARKOV!r} finds no arcs")
 
-    def resampled(own: np.random.Generator) -> dict[tuple[int, int], float]:
+    def resampled(own: np.random.Generator) -> dict[Any, float]:
         """A row is drawn a Poisson number of times, which each machine can do for its own rows."""
         while not (
             drawn := sample.reweighted(functools.partial(_poisson_counts, int(own.integers(2**63))))
@@ -48,7 +48,7 @@ def confidence_of(learner: Learner, count: int, generator: np.random.Generator) 
         arcs, edges = equivalence_class((parent, child) for child, parents in enumerate(graph) for parent in parents)
         progress.advance(1)
         undirected = {(one, other): 0.5 for edge in edges for one in edge for other in edge - {one}}
-        return dict.fromkeys(arcs, 1.0) | undirected  # type: ignore[return-value]
+        return dict.fromkeys(arcs, 1.0) | undirected
 
     totals: collections.Counter[tuple[int, int]] = collections.Counter()
     with Progress("Resampling", count) as progress:

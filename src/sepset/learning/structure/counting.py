@@ -113,8 +113,8 @@ def _chain(cells: Codes, heads: Codes, links: Codes) -> None:
     for cell in range(len(heads)):
         heads[cell] = _END
     for row in range(len(cells)):
-        cell = np.uint32(cells[row])
-        links[row], heads[cell] = heads[cell], row
+        own = np.uint32(cells[row])
+        links[row], heads[own] = heads[own], row
 
 
 @vector_kernel

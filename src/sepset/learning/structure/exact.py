@@ -23,7 +23,7 @@ def best_graph(cache: Cache, rules: Rules, deadline: float) -> Graph:
     count = cache.variables
     if count > MAX_VARIABLES:
         raise TooLarge(f"an exact search takes at most {MAX_VARIABLES} variables, not {count}; choose another method")
-    require_memory(4 * (count + 6) << count, f"an exact search over {count} variables")
+    require_memory(4 * (count + 10) << count, f"an exact search over {count} variables")
     scores = _all_scores(cache, rules.max_parents + 1, deadline)
     bits = 1 << np.arange(count)
     allowed, required = (rules.allowed @ bits).tolist(), (rules.required @ bits).tolist()
@@ -33,7 +33,7 @@ def best_graph(cache: Cache, rules: Rules, deadline: float) -> Graph:
         _best_parents(scores, child, allowed[child], required[child], rules.max_parents, best[child])
 
     parallel_map(choose, range(count))
-    totals, sinks = np.zeros(1 << count), np.zeros(1 << count, np.int8)
+    totals, sinks = np.zeros(1 << count), np.zeros(1 << count, np.int64)
     _best_sinks(best, cache.tolerance, totals, sinks)
     graph: Graph = [()] * count
     left = (1 << count) - 1

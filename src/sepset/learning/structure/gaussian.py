@@ -23,7 +23,7 @@ class Spread(NamedTuple):
 
     @staticmethod
     def of(moments: Moments, price: float) -> "Spread":
-        """Each cell gets one more row's worth of the covariance within all cells, so that a small one is not singular."""
+        """Each cell gets one more row's worth of the covariance within all cells, so that none is singular."""
         used = moments.weights > 0
         weights, scatter = moments.weights[used], moments.scatter[used]
         covariances = (scatter + scatter.sum(axis=0) / weights.sum()) / (weights[:, None, None] + 1)

@@ -1,4 +1,4 @@
-"""PC-stable (Colombo and Maathuis 2014): edges fall to tests of independence, and the tests' outcomes direct the rest."""
+"""PC-stable (Colombo and Maathuis 2014): edges fall to tests of independence, whose outcomes direct the rest."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ _Tester = Callable[[Iterator[_Test]], Iterator[tuple[_Test, Floats]]]
 
 
 def pc_stable(cache: Cache, rules: Rules, cards: Ints, alpha: float, deadline: float) -> Graph:
-    """A graph of the class that the tests point to. The cache's score is the likelihood."""
+    """A graph of the class that the tests point to. The cache scores likelihood, and all variables are of one kind."""
 
     def tested(tests: Iterator[_Test]) -> Iterator[tuple[_Test, Floats]]:
         while batch := list(itertools.islice(tests, _BATCH)):
@@ -35,17 +35,9 @@ def pc_stable(cache: Cache, rules: Rules, cards: Ints, alpha: float, deadline: f
 
 def _p_values(cache: Cache, cards: Ints, tests: Sequence[_Test]) -> Floats:
     """Of the likelihood ratio. A table too large to count gives no evidence of dependence."""
-    states = np.ones(cache.variables)
-    states[: len(cards)] = cards
-    continuous = np.arange(cache.variables) >= len(cards)
-
-    def more_parameters(sets: list[tuple[int, ...]]) -> Floats:
-        """What each variable adds to a set's number of them."""
-        cells = np.array([[math.prod(states[v] for v in one)] for one in sets])
-        sizes = np.array([[sum(v >= len(cards) for v in one)] for one in sets])
-        return np.where(continuous, cells * (sizes + 2), cells * (states - 1) * (1 + sizes * (sizes + 3) / 2))
-
-    freedom = more_parameters([(*given, x) for x, given in tests]) - more_parameters([given for _, given in tests])
+    freedom = np.ones((len(tests), 1))
+    if len(cards):
+        freedom = np.outer([(cards[x] - 1.0) * math.prod(cards[list(given)].tolist()) for x, given in tests], cards - 1)
     return special.chdtrc(np.maximum(freedom, 1), np.maximum(2 * cache.gains(tests), 0))
 
 
