@@ -13,6 +13,10 @@ MODULES = {
     "competition": "competition",
     "startup": "startup",
     **dict.fromkeys(["mixtures", "regressions", "topics", "fits", "other_estimators", "growth"], "estimators"),
+    **dict.fromkeys(
+        ["climbing", "recovery", "scores", "held_out", "em", "gaussian", "sachs", "other_learning"], "learning"
+    ),
+    "commands": "commands",
 }
 
 if __name__ == "__main__":

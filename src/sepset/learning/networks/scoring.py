@@ -44,7 +44,10 @@ class Scores:
     ) -> None:
         self._parts, self._cards, weight = parts, sample.cards, sample.summary.weight
         self._states, self._continuous = int(self._cards.sum()), len(sample.scope.continuous)
-        affordable = min(max(weight, _FEWEST_CELLS), _MOST_CELLS, _MOST_COUNTS // (self._states + 1))
+        # The penalty of a larger family would outweigh all that BIC could gain from it.
+        card = int(self._cards.max(initial=2))
+        useful = weight if kind == LIKELIHOOD else 2 * weight * card * math.log(card, max(weight, 2)) / (card - 1)
+        affordable = min(max(useful, _FEWEST_CELLS), _MOST_CELLS, _MOST_COUNTS // (self._states + 1))
         self.most_cells = int(max(affordable, least_cells))
         require_memory(
             16 * self._states * int(max(self.most_cells, self._cards.max(initial=0))), "counting the largest family"

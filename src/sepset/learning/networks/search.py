@@ -106,7 +106,7 @@ class Search:
         elif self.method == EXACT:
             from sepset.learning.structure.exact import best_graph
 
-            graph = best_graph(cache, rules, deadline)
+            graph = best_graph(cache, rules, cards, scores.most_cells, deadline)
         else:
             from sepset.learning.structure.trees import best_tree
 

@@ -18,13 +18,16 @@ MAX_VARIABLES = 24
 _BATCH = 1024
 
 
-def best_graph(cache: Cache, rules: Rules, deadline: float) -> Graph:
+def best_graph(cache: Cache, rules: Rules, cards: Ints, most_cells: int, deadline: float) -> Graph:
     """A set is a number here, with a bit for each variable."""
     count = cache.variables
     if count > MAX_VARIABLES:
         raise TooLarge(f"an exact search takes at most {MAX_VARIABLES} variables, not {count}; choose another method")
-    require_memory(4 * (count + 10) << count, f"an exact search over {count} variables")
-    scores = _all_scores(cache, rules.max_parents + 1, deadline)
+    require_memory(4 * (count + 12) << count, f"an exact search over {count} variables")
+    cells = np.ones(1)
+    for card in (states := [*cards.tolist(), *[1] * (count - len(cards))]):
+        cells = np.concatenate([cells, card * cells])
+    scores = _all_scores(cache, rules.max_parents + 1, cells * min(states) <= most_cells, deadline)
     bits = 1 << np.arange(count)
     allowed, required = (rules.allowed @ bits).tolist(), (rules.required @ bits).tolist()
     best = np.empty((count, 1 << count - 1))
@@ -47,15 +50,15 @@ def best_graph(cache: Cache, rules: Rules, deadline: float) -> Graph:
     return graph
 
 
-def _all_scores(cache: Cache, largest: int, deadline: float) -> Floats:
+def _all_scores(cache: Cache, largest: int, may_grow: Flags, deadline: float) -> Floats:
     """f of each set, or -inf. A scored set gives all those with one more variable, so only a few need scoring."""
     count = cache.variables
     scores, covered = np.full(1 << count, math.nan), np.zeros(1 << count, np.bool_)
     scores[0], bits = 0.0, 1 << np.arange(count)
     sizes = np.bitwise_count(np.arange(1 << count))
-    with Progress("Scoring", 1 << count) as progress:
+    with Progress("Scoring", int(may_grow.sum())) as progress:
         for size in range(min(largest, count)):
-            level = np.flatnonzero(sizes == size)
+            level = np.flatnonzero((sizes == size) & (may_grow | (size == 0)))
             open_sets = level[scores[level] > -math.inf]
             chosen = open_sets[: _choose_covers(open_sets, count, covered)]
             for start in range(0, len(chosen), _BATCH):
