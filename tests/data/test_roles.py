@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import sepset
 from sepset.data.histogram import Histogram
-from sepset.data.numerals import DecimalMark, numbers_of
+from sepset.data.numerals import EITHER, DecimalMark, numbers_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sepset.ColumnNotice")
 RNG = np.random.default_rng(0)
@@ -32,6 +32,15 @@ def fitted(cells, name="x", **options):
         (np.float32([0.1, 0.7] * 9), (0.1, 0.7)),
         (["Yes", "yes", " YES", "yes", "no"], ("no", "yes")),
         (["AA", "Aa", "aa"] * 3, ("AA", "Aa", "aa")),
+        (
+            ["AB", "Ab", "No", "no", "no", "Not at all", "Not at All", "Not at all"] * 2,
+            ("AB", "Ab", "Not at all", "no"),
+        ),
+        (["caf\u00e9", "caf\u00e9", "cafe\u0301", "a b", "a b", "a\u00a0b\u200b"], ("a b", "caf\u00e9")),
+        (["0", "1", ".", "-", "n.a."] * 3, (0, 1)),
+        (["1.1", "1.10"] * 9, ("1.1", "1.10")),
+        (["$5", "5%"] * 9, ("$5", "5%")),
+        ([2**62, 2**62 + 1] * 3, (2**62, 2**62 + 1)),
         (["None", "NA", "some", "?", "", "#N/A"] * 3, ("NA", "None", "some")),
         (["1", "2", "3+", "None"] * 3, ("1", "2", "3+", "None")),
         (["01234", "10001"] * 3, ("01234", "10001")),
@@ -89,6 +98,8 @@ def test_a_very_common_value_gets_a_bin_to_itself():
         ("x", [f"town {n % 300}" for n in range(3000)], "300 different labels"),
         ("x", pd.to_datetime(["2020-01-01", "2020-01-02"] * 9), "dates"),
         ("x", ["01/02/2020", "3 Feb 2020", "2020-02-04 10:00"] * 9, "dates"),
+        ("x", ["9:30", "14:00"] * 9, "times"),
+        ("x", [b"a", b"b"] * 9, "type bytes"),
         ("x", [[1], [2]], "not single values"),
         ("x", [None, "?"], "empty"),
     ],
@@ -122,6 +133,23 @@ def test_each_choice_can_be_overridden():
     )
 
 
+def test_a_model_remembers_its_marks_of_missing_cells(tmp_path):
+    sepset.save(fitted([*MEASURED, -999], missing=-999), tmp_path / "model.json")
+    model, rows = sepset.load(tmp_path / "model.json"), pd.DataFrame({"x": [-999.0]})
+    assert sepset.log_likelihood(model, rows).item() == pytest.approx(0)
+    assert sepset.update(model, rows.assign(other="p")).report.incomplete_rows == 1
+
+
+@pytest.mark.parametrize("mark", ["NA", "."])
+def test_a_mark_among_numbers_means_the_same_among_labels(tmp_path, mark):
+    frame = pd.DataFrame({"x": [None, *MEASURED[1:]], "y": ["a", None, "b"] * 100})
+    frame.to_csv(tmp_path / "rows.csv", index=False, na_rep=mark)
+    with pytest.warns(sepset.ColumnNotice, match="taken as missing among labels too"):
+        model = sepset.fit([], tmp_path / "rows.csv")
+    assert model == sepset.fit([], frame)
+    np.testing.assert_allclose(sepset.log_likelihood(model, tmp_path / "rows.csv"), sepset.log_likelihood(model, frame))
+
+
 def test_stray_text_among_numbers_is_named():
     with pytest.raises(sepset.DataError, match=r"row 300, column 'x': .*'12 kg'.*missing"):
         fitted([*MEASURED, "12 kg"])
@@ -140,6 +168,9 @@ def test_stray_text_among_numbers_is_named():
         (["1,234", "2.5"], DecimalMark(), [None, 2.5]),
         (["1,234", "2.5"], DecimalMark(".", stated=True), [1234, 2.5]),
         (["1,234", "1.234"], DecimalMark(","), [1.234, 1234]),
+        (["2.979", "500"], DecimalMark(), [None, 500]),
+        (["83.467"], DecimalMark(EITHER), [None]),
+        (["$83,467", "($5)"], DecimalMark(), [83467, -5]),
         (["1,2,3", "1.2.3", "$"], DecimalMark(), [None] * 3),
     ],
 )

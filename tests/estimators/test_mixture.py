@@ -224,7 +224,7 @@ def test_ones_own_family_equals_the_built_in_one():
         ("gaussian", ["1", "two", "3"], "row 1, column 'x': 'two' is not a number"),
         ("auto", [*map(str, range(30)), "12kg"], "row 30, column 'x': '12kg' is not a number"),
         ("gausian", [1, 2, 3], "is no family.*'gaussian'"),
-        ("auto", ["950", "1,200", "$3"], "row 1, column 'x': '1,200' is not a number"),
+        ("auto", ["950", "1,200", "3"], "row 1, column 'x': '1,200' is not a number"),
         ({"y": "gamma"}, [1, 2, 3], "'y' is no column"),
     ],
 )

@@ -166,6 +166,16 @@ def test_far_off_evidence_and_evidence_that_is_impossible():
         sepset.predict(model, pd.DataFrame({"s": [2], "x": [1.0]}), "y")
 
 
+def test_one_outlier_in_a_long_chain():
+    states, values = [Variable(n, [0, 1]) for n in range(60)], [Continuous(f"x{n}") for n in range(60)]
+    steps = [Table(after, [[0.9, 0.1], [0.1, 0.9]], [before]) for before, after in itertools.pairwise(states)]
+    emissions = [LinearGaussian(x, [0, 4], 1, switches=[state]) for x, state in zip(values, states)]
+    model = BayesianNetwork([Table(states[0], [0.5, 0.5]), *steps, *emissions])
+    for outlier in (200, 1e6):
+        found = sepset.marginals(model, {x.name: 2 for x in values} | {"x5": outlier})
+        assert (found[5][1], found[6][1]) == pytest.approx((1, 0.9))
+
+
 def test_a_nearly_deterministic_node_keeps_its_digits():
     x, y, z = map(Continuous, "xyz")
     model = BayesianNetwork(

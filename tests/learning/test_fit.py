@@ -109,6 +109,14 @@ def test_a_cell_of_switches_with_no_rows_or_one_borrows_from_the_others(mixed):
     assert sepset.fit(mixed, frame).node("y").variance.min() > 0.1
 
 
+def test_cells_that_lie_far_apart_keep_their_own_means_and_spreads():
+    noise = np.random.default_rng(0).normal(size=1000)
+    frame = pd.DataFrame({"g": ["a"] * 1000 + ["b"] * 1000 + ["c"] * 2, "x": [*noise, *(noise + 1e9), 500, 501]})
+    node = sepset.fit([("g", "x")], frame, continuous="gaussian").node("x")
+    np.testing.assert_allclose(node.intercept, [noise.mean(), noise.mean() + 1e9, 500.5])
+    np.testing.assert_allclose(node.variance, [noise.var(), noise.var(), 0.5], rtol=0.05)
+
+
 def test_em_for_continuous_variables_reaches_the_maximum(mixed, with_gaps):
     frame = with_gaps(sepset.sample(mixed, 4000, seed=0), 0.25)
     fitted = sepset.fit(mixed, frame, prior=None, tol=1e-10)

@@ -61,6 +61,20 @@ def test_every_row_is_used_when_cells_are_missing(network, rows, with_gaps):
     assert sepset.shd(learned, network) == 0 and learned.report.rows == learned.report.incomplete_rows == len(frame)
 
 
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_missing_cells_make_up_no_arcs(with_gaps, share):
+    chain = pd.DataFrame((np.random.default_rng(0).normal(size=(5000, 5)) * [1, 0.3, 0.3, 0.3, 0.3]).cumsum(axis=1))
+    assert sepset.shd(sepset.learn(with_gaps(chain, share)), [(0, 1), (1, 2), (2, 3), (3, 4)]) == 0
+
+
+@pytest.mark.parametrize("method", ["orders", "chow-liu", "pc"])
+def test_variables_of_many_states_are_linked(method):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(50, size=2000)
+    frame = pd.DataFrame({"a": codes, "b": np.where(rng.random(2000) < 0.02, 0, codes)})
+    assert len(sepset.learn(frame, method=method, columns=dict.fromkeys(frame, "labels")).arcs) == 1
+
+
 def test_weights_count_rows(rows):
     counted = rows.value_counts().reset_index(name="n")
     expected = sepset.learn(rows)
@@ -129,6 +143,11 @@ def test_a_time_limit(rows):
         ({"score": "aic"}, "score must be one of"),
         ({"method": "tan"}, "needs a class"),
         ({"method": "pc", "score": "bic"}, "takes no score"),
+        ({"method": "markov", "max_parents": 0}, "takes no max_parents"),
+        ({"method": "markov", "prior": "k2"}, "prior is the default one"),
+        ({"method": "tan", "target": "a", "required": [("b", "a")]}, "more required parents"),
+        ({"method": "chow-liu", "required": [("a", "b"), ("e", "b")]}, "more required parents"),
+        ({"weights": np.full(6000, 1 / 6000)}, "weights count rows"),
         ({"required": [("a", "b"), ("b", "a")]}, "form a cycle"),
         ({"required": [("a", "b")], "tiers": ["b", "a"]}, "against the tiers"),
         ({"required": [("a", "d"), ("b", "d")], "max_parents": 1}, "2 required parents"),

@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 
 import sepset
 from sepset.learning.networks.learning import learner_for
-from sepset.learning.networks.scoring import Scores
+from sepset.learning.networks.scoring import CellLimits, Scores
 from sepset.learning.networks.search import SCORES
 from sepset.learning.structure import cache, trees
 
@@ -51,7 +51,7 @@ def random_frame(rng, count, rows, most_states=4):
 
 def scores_of(frame, score, **options):
     sample = learner_for(frame, options).sample
-    return Scores(sample, sample.parts, SCORES[score], 1.0, 0.0, 10**4), sample.scope.variables
+    return Scores(sample, sample.parts, SCORES[score], 1.0, 0.0, CellLimits(10**4, 10**4, 256)), sample.scope.variables
 
 
 @settings(max_examples=25)

@@ -19,7 +19,8 @@ from sepset.runtime.errors import SepsetError
 # The library's messages name its parameters. A user's own words stand in quotes.
 _PARAMETER = re.compile(
     r"(?<=[ (])(max_memory|time_limit|on_unknown|on_impossible|max_parents|max_iter|prior_weight|query_time)(?=[ ),])"
-    r"|(?<=\()(column|decimal|missing|sheet|experience|target|l1|over)s?(?=\))|(?<=set )header(?= to)"
+    r"|(?<=\()(column|decimal|encoding|separator|missing|sheet|experience|target|l1|over)s?(?=\))"
+    r"|(?<=set )header(?= to)"
 )
 
 

@@ -1,8 +1,9 @@
 """Commands that make a model from a table: `learn` and `fit`."""
 
+import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -95,8 +96,7 @@ def learn(
     table, options = table_file(table_path, given), _options(given)
     options["tiers"] = [tier.split(",") for tier in options.get("tiers", ())]
     generator = generator_for(options.get("seed", 0))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ColumnNotice)  # the report tells of every column
+    with _without_column_notices():
         learner = learner_for(table, options)
     model, strengths, held_out = learner.network(learner.sample, generator), None, None
     _save(model, output)
@@ -147,12 +147,18 @@ def fit(
             f"--{min(unused, default='arc').replace('_', '-')} does not go {'with' if update else 'without'} --update"
         )
     structure: Any = arcs or load_network(paths[0])
-    with warnings.catch_warnings():
-        if arcs:
-            warnings.simplefilter("ignore", ColumnNotice)
+    with _without_column_notices():
         model = sepset.update(structure, table, **options) if update else sepset.fit(structure, table, **options)
     _save(model, output)
     _show(model, output, as_json)
+
+
+@contextlib.contextmanager
+def _without_column_notices() -> Iterator[None]:
+    """The report tells of every column."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the column ", ColumnNotice)
+        yield
 
 
 def _check_model_output(output: str | None, table_path: str) -> None:

@@ -64,13 +64,14 @@ table_options = all_of(
     click.option("--separator", metavar="CHARACTER", help="Between cells; 'tab' for a tab. [default: found]"),
     click.option("--header", type=click.IntRange(0), metavar="LINE", help="Of the names; 0 for none. [default: found]"),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [default: found]"),
+    click.option("--encoding", metavar="NAME", help="As in cp1251. [default: UTF-8, UTF-16 or Windows-1252]"),
     click.option("--sheet", metavar="NAME", help="Of a spreadsheet. [default: the first]"),
 )
 
 
 def table_file(path: str, options: dict[str, Any]) -> "sepset.TableFile":
     """The `table_options` are taken out of `options`."""
-    given = {name: options.pop(name) for name in ("separator", "header", "decimal", "sheet")}
+    given = {name: options.pop(name) for name in ("separator", "header", "decimal", "encoding", "sheet")}
     if given["separator"] in ("tab", "\\t"):
         given["separator"] = "\t"
     return sepset.TableFile(path, **given)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from sepset.data.numerals import MISSING_MARKS, DecimalMark, doubt_about, numbers_of
+from sepset.data.numerals import MISSING_MARKS, NO_MEASUREMENT, NO_NUMBER, DecimalMark, doubt_about, numbers_of
 from sepset.model.labels import Label, LabelIndex, as_number, plain
 from sepset.model.networks import Network
 from sepset.model.variable import Variable
@@ -16,7 +16,7 @@ def match_columns(model: Network, names: Sequence[Any]) -> dict[int, int]:
     """The column of each variable that has one. Letter case and spaces count only where they must."""
     columns: dict[int, int] = {}
     for column, name in enumerate(names):
-        matches = model.index.matches(name, loose=True)
+        matches = model.index.matches(name, loose=True) or model.index.matches(str(name))
         if len(matches) > 1:
             raise DataError(f"the column {name!r} is ambiguous. {model.index.advice(name, 'variables', loose=True)}")
         for position in matches:
@@ -68,10 +68,11 @@ def _code_of(variable: Variable, cell: object, number: float | None) -> int:
         return variable.position(cell)
     if variable.index.matches(cell, loose=True):
         return variable.position(cell, loose=True)
-    if cell.strip().casefold() in MISSING_MARKS or (variable.edges and number is not None and math.isnan(number)):
+    counts = type(variable.states[0]) in (int, float) and type(variable.states[-1]) in (int, float)
+    if cell.strip().casefold() in (NO_MEASUREMENT if variable.edges else NO_NUMBER if counts else MISSING_MARKS):
         return MISSING
-    if variable.edges and number is None and (doubt := doubt_about(cell)):
-        raise UnknownLabel(doubt)
+    if variable.edges and number is None:
+        raise UnknownLabel(doubt_about(cell) or f"{cell!r} is neither a number nor a bin of {variable.name!r}.")
     numeric = number is not None and (variable.edges or variable.index.matches(number))
     return variable.position(number if numeric else cell, loose=True)
 

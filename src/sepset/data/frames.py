@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sepset.data.cells import codes_of, match_columns, spelt_like
 from sepset.data.column import Column, Fault
 from sepset.data.kinds import Cells, wrapped
+from sepset.data.numerals import DOUBT_ADVICE
 from sepset.model.labels import Label, LabelIndex
 from sepset.model.networks import Network
 from sepset.model.variable import Name, Variable
@@ -35,7 +36,10 @@ def read_column(column: Column, variable: Variable, on_unknown: OnFault, advice:
     fault: Fault | None
     cells, fault = column.codes(variable) if variable.states else column.finite_numbers()
     if fault and on_unknown == "error":
-        raise DataError(fault.message(f"{column.frame.place(fault.row)}, column {column.name!r}") + f" {advice}")
+        raise DataError(
+            fault.message(f"{column.frame.place(fault.row)}, column {column.name!r}")
+            + ("" if DOUBT_ADVICE in fault.cause else f" {advice}")
+        )
     return cells
 
 
@@ -47,7 +51,9 @@ class CodedFrame:
         self._model = model
         self.frame = wrapped(frame)
         self.length = len(frame)
-        places = find_columns(model, [Column(self.frame, at) for at in range(len(self.frame.names))], unread)
+        places = find_columns(
+            model, [Column(self.frame, at, model.missing) for at in range(len(self.frame.names))], unread
+        )
         self._sources = {position: column for position, column in places.items() if position not in unread}
 
         def read(position: int) -> NDArray[Any] | DataError:

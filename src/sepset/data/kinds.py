@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sepset.data.numerals import DecimalMark
+from sepset.data.numerals import DecimalMark, marks_in
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError
 
@@ -65,7 +65,7 @@ class PandasFrame:
 
     def is_single_precision(self, column: int) -> bool:
         dtype = self._arrays[column].dtype
-        return bool(dtype.kind == "f" and dtype.itemsize == 4)
+        return bool(dtype.kind == "f" and dtype.itemsize <= 4)
 
     def is_temporal(self, column: int) -> bool:
         return bool(self._arrays[column].dtype.kind in "Mm")
@@ -79,11 +79,18 @@ class PandasFrame:
         try:
             if len(text[:_GLANCE].unique()) < _GLANCE / 8 or pc.any(pc.match_substring_regex(text, r"^0\d")).as_py():
                 return None
-            if self.decimal.mark == ",":  # a point then spoils the cell
-                text = pc.replace_substring(pc.replace_substring(text, ".", "point"), ",", ".")
+            # Unless a cell shows that the mark is one of decimals, it spoils the cells that have it.
+            mark = next(iter(marks_in(filter(None, text[:_GLANCE].to_pylist()))[0]), "")
+            if mark != "." or (self.decimal.mark == "," and self.decimal.stated):
+                text = pc.replace_substring(text, ".", "point")
+            if mark == "," and not (self.decimal.mark == "." and self.decimal.stated):
+                text = pc.replace_substring(text, ",", ".")
             return np.asarray(pc.if_else(pc.is_in(text, pa.array(["", "?", "NA"])), None, text).cast(pa.float64()))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
             return None
+
+    def holds_text(self, column: int, text: str) -> bool:
+        return not self.is_numeric(column) and bool((self._arrays[column] == text).any())
 
     def as_pandas(self) -> pd.DataFrame:
         return self._frame
@@ -209,9 +216,15 @@ Frame = PandasFrame | ArrowLikeFrame
 
 
 def wrapped(frame: Any) -> Frame:
+    frame = pd.DataFrame(frame) if isinstance(frame, np.ndarray) and frame.ndim == 2 else frame
     return PandasFrame(frame) if isinstance(frame, pd.DataFrame) else ArrowLikeFrame(frame)
 
 
 def _as_written(singles: Any) -> list[Any]:
     """Single-precision 0.7 is less than 0.7, and would fall in the bin below that edge."""
-    return list(np.asarray(singles, np.float32).astype(str).astype(np.float64).tolist())
+    return list(
+        np.asarray(singles, np.float16 if getattr(singles, "dtype", None) == "float16" else np.float32)
+        .astype(str)
+        .astype(np.float64)
+        .tolist()
+    )

@@ -10,24 +10,26 @@ from typing import Any
 
 from sepset.data.cells import column_index, column_position
 from sepset.data.histogram import Histogram
-from sepset.data.numerals import MISSING_MARKS, doubt_about, is_code, numbers_of
-from sepset.data.states import states_of
+from sepset.data.levels import levels_of
+from sepset.data.numerals import MISSING_MARKS, doubt_about, has_digit, is_code
 from sepset.data.survey import Survey
-from sepset.model.labels import Label
 from sepset.model.variable import Continuous, Name, Variable
 from sepset.runtime.errors import DataError, ModelError, listing
 
 AUTO, LABELS, BINS, GAUSSIAN, IGNORE = ROLES = ("auto", "labels", "bins", "gaussian", "ignore")
+EMPTY = "it is empty"
 
 _NEEDED = "needed"  # as AUTO, but never left out
 _FEW_WHOLE_NUMBERS, _FEW_NUMBERS, _HANDFUL = 20, 10, 5
 _MANY_LABELS = 250
 _SPARSEST_IDS = 5  # the range of ids over their number, as in a part drawn from a numbered table
-_NEVER_LABELS = {"#n/a", "nan", "<na>"}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|no|nr)\.?$|^(#|id[\W_]|unnamed))|[a-z](Id|ID|No)$")
+_ID_NAME = re.compile(
+    r"(?i)(id|[\W_](key|no|nr|number)\.?|phone|identifier)$|^((key|no|nr|index)\.?$|#|id[\W_]|unnamed)"
+)
+_SURE_ID_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z](Id|ID)$")  # these may recur
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d\d?\.?[- ][^\W\d]{3,9}\.?[- ]\d\d(\d\d)?"
-    r"|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:.*)?"
+    r"|[^\W\d]{3,9}\.? \d\d?, \d{4})([ T]\d\d?:.*)?|\d\d?:\d\d(:[\d.]+)?( ?[AaPp][Mm])?"
 )
 
 
@@ -125,7 +127,7 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
     if _are_tidy_labels(survey):
         return Role(name, Variable(name, cells if survey.declared else sorted(cells)))
     if survey.numbers or len(cells) > _FEW_NUMBERS or not survey.declared:
-        spelt = survey.as_numbers() if survey.numbers or any(map(_has_digit, cells)) else survey
+        spelt = survey.as_numbers() if survey.numbers or any(map(has_digit, cells)) else survey
         if (measured := spelt.numbers) and _mostly_numbers(measured, spelt):
             tallied = survey.weighted and measured.whole and measured.distinct <= _FEW_WHOLE_NUMBERS
             if not tallied and _are_ids(name, measured):
@@ -143,7 +145,7 @@ def _guessed(name: Name, survey: Survey) -> Role | Histogram:
     if (
         used
         and all(_DATE.fullmatch(str(cell).strip()) or str(cell).casefold() in MISSING_MARKS for cell in used)
-        and any(map(_has_digit, used))
+        and any(map(has_digit, used))
     ):
         return Role(name, None, "it holds dates or times")
     if (
@@ -163,11 +165,7 @@ def _are_tidy_labels(survey: Survey) -> bool:
     if survey.numbers or not 0 < len(cells) <= _FEW_NUMBERS or cells.total() <= 2 * len(cells):
         return False
     words = {cell.casefold() for cell in cells if type(cell) is str and cell == cell.strip()} - MISSING_MARKS
-    return len(words) == len(cells) and (survey.declared or not _has_digit("".join(words)))
-
-
-def _has_digit(cell: object) -> bool:
-    return any(map(str.isdigit, str(cell)))
+    return len(words) == len(cells) and (survey.declared or not has_digit("".join(words)))
 
 
 def _mostly_numbers(measured: Histogram, spelt: Survey) -> bool:
@@ -178,7 +176,7 @@ def _mostly_numbers(measured: Histogram, spelt: Survey) -> bool:
     others = spelt.crowded + spelt.cells.total() - sum(spelt.cells[cell] for cell in doubtful)
     if not others:
         return bool(measured.total or doubtful)
-    return measured.distinct + len(doubtful) > _FEW_WHOLE_NUMBERS and 4 * others < measured.total + len(doubtful)
+    return measured.distinct + len(doubtful) > _FEW_WHOLE_NUMBERS and 10 * others < measured.total + len(doubtful)
 
 
 def _are_levels(measured: Histogram) -> bool:
@@ -191,7 +189,7 @@ def _are_ids(name: Name, measured: Histogram) -> bool:
     if not measured.whole or measured.distinct <= _HANDFUL:
         return False
     unique = not measured.repeats and (measured.shift or measured.distinct == measured.total)
-    if _ID_NAME.search(str(name)) and (unique or str(name).lower().endswith("id")) and not _are_levels(measured):
+    if measured.distinct > _FEW_WHOLE_NUMBERS and (_ID_NAME if unique else _SURE_ID_NAME).search(str(name)):
         return True
     span = measured.highs[-1] - measured.lows[0] + 1
     return bool(unique and span <= measured.total * (_SPARSEST_IDS if measured.total > 2 * _FEW_WHOLE_NUMBERS else 1))
@@ -203,40 +201,5 @@ def _binned(name: Name, measured: Histogram, bins: int | None = None) -> Variabl
 
 
 def _labelled(name: Name, cells: Mapping[Any, int], survey: Survey) -> Role:
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    marks = [text for text in texts if text.strip().casefold() in MISSING_MARKS]
-    spelt = _spelt_numbers([cell for cell in cells if cell not in marks], survey)
-    dropped = [mark for mark in marks if spelt or mark.strip().casefold() in _NEVER_LABELS]
-    labels: collections.Counter[Any] = collections.Counter()
-    for cell, count in cells.items():
-        labels[None if cell in dropped else spelt.get(cell, cell)] += count
-    states = states_of(labels, f"column {name!r}", quietly=True)
-    if not any(count for label, count in labels.items() if label is not None and str(label).strip() not in ("", "?")):
-        return Role(name, None, "it is empty")
-    if survey.declared and set(states) <= set(cells):
-        states = [cell for cell in cells if cell in states]
-    notes = []
-    if merged := sorted({text.strip() for text in texts if text not in marks and text not in spelt} - set(states)):
-        notes.append(f"{listing(merged, 4)} merged with the commonest spelling")
-    words = collections.Counter(state.casefold() for state in states if isinstance(state, str))
-    if apart := [state for state in states if isinstance(state, str) and words[state.casefold()] > 1]:
-        notes.append(f"{listing(apart, 4)} kept apart, as letter case may carry meaning")
-    if kept := [state for state in states if isinstance(state, str) and state.casefold() in MISSING_MARKS]:
-        notes.append(f"{listing(kept)} kept as a label, unless listed as missing")
-    return Role(name, Variable(name, states), "; ".join(notes))
-
-
-def _spelt_numbers(cells: list[Any], survey: Survey) -> dict[Any, Label]:
-    """The number of each cell, if all are numbers: a file's 1 and 1.0 are then one state, as in a frame."""
-    cells = [cell for cell in cells if cell is not None]
-    if survey.declared or not all(map(_has_digit, cells)) or any(map(is_code, cells)):
-        return {}
-    spelt = numbers_of(cells, survey.decimal)
-    if not all(number is not None and math.isfinite(number) for number in spelt):
-        return {}
-    whole = all(number == int(number) for number in spelt if number is not None)
-    return {
-        cell: int(number) if whole else float(number)
-        for cell, number in zip(cells, spelt, strict=True)
-        if number is not None
-    }
+    states, notes = levels_of(name, cells, survey)
+    return Role(name, Variable(name, states), "; ".join(notes)) if states else Role(name, None, EMPTY)

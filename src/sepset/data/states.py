@@ -4,17 +4,18 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sepset.model.labels import Label, checked_label, plain, sorted_labels
+from sepset.model.labels import Label, checked_label, plain, sorted_labels, visible
 from sepset.runtime.errors import ColumnNotice, DataError, ModelError, listing, warn
 
 _EMPTY = ("", "?")
+_SHORT_WORDS = {"no", "ok", "on", "ja", "sí", "up"}
 _GENOTYPE = re.compile(r"(?:([^\W\d_])\1)+")
 
 
 def states_of(counts: Mapping[Any, int], column: str, quietly: bool = False) -> list[Label]:
     """The distinct labels in order, from how often each cell occurs. A word keeps its commonest spelling.
 
-    `Yes` and ` YES` are one state. Where letter case may carry meaning, as in `AA` and `Aa`, all of it counts.
+    `Yes` and ` YES` are one state. Where letter case may carry meaning, as in `AA` and `Aa`, they stay apart.
     """
     labels: dict[Label, int] = {}
     for cell, count in counts.items():
@@ -27,17 +28,23 @@ def states_of(counts: Mapping[Any, int], column: str, quietly: bool = False) -> 
             labels[label] = labels.get(label, 0) + count
     if all(isinstance(label, float) and label.is_integer() for label in labels):  # an empty cell made them floats
         return sorted_labels(int(label) for label in labels)  # type: ignore[arg-type]
-    spellings: dict[Label, list[Any]] = {}
+    spellings: dict[Label, dict[Label, list[Any]]] = {}  # by word, and then by letter case
     for label in sorted_labels(labels):
-        spellings.setdefault(label.casefold() if isinstance(label, str) else label, []).append(label)
-    if doubtful := [texts for texts in spellings.values() if len(texts) > 1 and not _one_word(texts)]:
+        seen = visible(label) if isinstance(label, str) else label
+        spellings.setdefault(seen.casefold() if isinstance(seen, str) else seen, {}).setdefault(seen, []).append(label)
+    groups = []
+    for cases in spellings.values():
+        if len(cases) == 1 or _one_word(list(map(str, cases))):
+            groups.append([label for same in cases.values() for label in same])
+            continue
+        groups += cases.values()
         if not quietly:
-            warn(f"{column}: {listing(doubtful[0])} differ only in letter case, and are kept apart", ColumnNotice)
-        return sorted_labels(labels)
-    return sorted_labels(max(texts, key=labels.__getitem__) for texts in spellings.values())
+            warn(f"{column}: {listing(cases)} differ only in letter case, and are kept apart", ColumnNotice)
+    return sorted_labels(max(group, key=labels.__getitem__) for group in groups)
 
 
 def _one_word(texts: list[str]) -> bool:
+    """Short labels may be symbols, as CO and Co are."""
     word = texts[0].lower()
-    usual = {word, word.upper(), word.title(), word.capitalize()}
-    return set(texts) <= usual and sum(map(str.isalpha, word)) > 1 and not _GENOTYPE.fullmatch(word)
+    letters, usual = sum(map(str.isalpha, word)), set(texts) <= {word, word.upper(), word.title()}
+    return word in _SHORT_WORDS or ((letters > 3 or (letters == 3 and usual)) and not _GENOTYPE.fullmatch(word))

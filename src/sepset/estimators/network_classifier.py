@@ -56,8 +56,8 @@ class NetworkClassifier(Classifier, Estimator):
             target += "_"
         frame[target] = np.array([*classes.tolist(), None], object)[np.where(labels == MISSING, len(classes), labels)]
         options = dict(self.options or {})
-        if taken := options.keys() & {"method", "seed", "weights", "target", "missing", "on_unknown"}:
-            raise DataError(f"options may not hold {taken.pop()!r}, which is not the classifier's to pass on")
+        if taken := options.keys() & {"method", "seed", "weights", "target", "on_unknown"}:
+            raise DataError(f"options may not hold {taken.pop()!r}, which the classifier sets")
         options["columns"] = {**(options.get("columns") or {}), target: Variable(target, classes.tolist())}
         self.network_: BayesianNetwork = learn(
             frame,

@@ -32,7 +32,7 @@ def write(model: BayesianNetwork | MarkovNetwork) -> Iterator[str]:
     else:
         kind = "MarkovNetwork"
         lists["factors"] = ({"scope": f.variables, "values": f.values.ravel().tolist()} for f in model.factors)
-    yield opening(kind, name=model.name)
+    yield opening(kind, name=model.name, **{"missing": model.missing} if model.missing else {})
     for key, entries in lists.items():
         yield f',\n"{key}": ['
         for number, entry in enumerate(entries):
@@ -77,6 +77,12 @@ def read(text: str, other_kinds: Mapping[str, Callable[[_Entry], Any]] | None = 
 
 
 def network_in(document: _Entry) -> BayesianNetwork | MarkovNetwork:
+    if not isinstance(missing := document.get("missing", []), list):
+        raise ModelError('"missing" must be a list')
+    return _network(document).with_origin(missing)
+
+
+def _network(document: _Entry) -> BayesianNetwork | MarkovNetwork:
     if document.get("kind") not in ("BayesianNetwork", "MarkovNetwork"):
         raise ModelError(f"this sepset knows no model of the kind {document.get('kind')!r}")
     declared = _entries(document, "variables", _variable)

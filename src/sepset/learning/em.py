@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -26,7 +27,12 @@ class Run(Generic[Model]):
 
 
 def run_em(
-    step: Callable[[Model], tuple[float, Model]], model: Model, max_iter: int, tol: float, goal: float = math.inf
+    step: Callable[[Model], tuple[float, Model]],
+    model: Model,
+    max_iter: int,
+    tol: float,
+    goal: float = math.inf,
+    deadline: float = math.inf,
 ) -> Run[Model]:
     """`step` returns a model's objective, and a better model. A trial ends early once it passes its `goal`.
 
@@ -42,7 +48,7 @@ def run_em(
                 before, gain = gain, abs(objective - trace[-2])
                 if gain < tol and gain <= max(before, _ROUNDING * (1 + abs(objective))):
                     return Run(model, trace, True)
-            if objective > goal:
+            if objective > goal or time.monotonic() > deadline:
                 break
             progress.advance(1)
     return Run(model, trace, False)

@@ -16,6 +16,7 @@ from sepset.runtime.errors import ModelError, listing
 Label = str | int | float | bool | None
 
 _NUMBER = re.compile(r"[+-]?(\d{1,99}\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))
 # As in wet_coat, Wet Coat and R's wet.coat. Between digits a break has meaning.
 _WORD_BREAK = re.compile(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W\d_])|(?<=[^\W\d_])[\s_]+(?=\d)|(?<=\d)[\s_]+(?=[^\W\d_])")
 
@@ -48,14 +49,17 @@ def as_number(value: object) -> int | float | None:
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
+def visible(text: str) -> str:
+    """Without the differences that a reader would not see: in spaces, and in how Unicode spells a letter."""
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+
+
 def _meaning(value: object, loose: bool) -> Hashable:
     """What 1, 1.0 and "1" have in common, and True and "TRUE"; if `loose`, also "Wet coat" and "wet_coat"."""
     if not isinstance(value, str):
         number = as_number(value)
         return _meaning(str(value), loose) if number is None else number
-    text = unicodedata.normalize("NFC", value)
-    if loose:
-        text = _WORD_BREAK.sub("", " ".join(text.split())).casefold()
+    text = _WORD_BREAK.sub("", visible(value)).casefold() if loose else unicodedata.normalize("NFC", value)
     if text.lower() in ("true", "false"):
         return text.lower()
     number = as_number(text)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sepset.model.factor import Factor, distinct_variables
 from sepset.model.frozen import Frozen
-from sepset.model.labels import Label, LabelIndex
+from sepset.model.labels import Label, LabelIndex, checked_label
 from sepset.model.nodes import Node
 from sepset.model.variable import Name, Variable, checked_variables
 from sepset.runtime.errors import DataError, ModelError, UnknownLabel
@@ -25,7 +25,8 @@ class Network(Frozen):
     index: LabelIndex
     continuous: tuple[int, ...]  # the positions of the variables that have no states
     derived: dict[str, Any]  # what other layers work out once for a model; no part of its value
-    report: Any = None  # how `fit` or `learn` made it; no part of its value either
+    missing: tuple[Label, ...] = ()  # further marks of an empty cell in its tables; nor are these
+    report: Any = None  # how `fit` or `learn` made it; nor is this
 
     def _set_scope(self, scope: Iterable[Variable], name: str) -> None:
         scope = tuple(scope)
@@ -61,10 +62,10 @@ class Network(Frozen):
     def states(self, name: Name) -> tuple[Label, ...]:
         return self.variable(name).states
 
-    def with_report(self, report: object) -> Self:
-        reported = copy.copy(self)
-        reported._set(report=report)
-        return reported
+    def with_origin(self, missing: Iterable[Label], report: object = None) -> Self:
+        other = copy.copy(self)
+        other._set(missing=tuple(checked_label(mark, "a mark of a missing cell") for mark in missing), report=report)
+        return other
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "derived": {}}

@@ -38,9 +38,11 @@ def read_text(path: FilePath, error: type[SepsetError]) -> str:
     return "".join(blocks)
 
 
-def text_blocks(path: FilePath, error: type[SepsetError], size: int) -> Iterator[str]:
-    """The same text in pieces of about `size` bytes. The first piece that is not ASCII settles the encoding."""
-    encoding, line = "ascii", 1
+def text_blocks(
+    path: FilePath, error: type[SepsetError], size: int, encoding: str | None = None, notices: list[str] | None = None
+) -> Iterator[str]:
+    """The same text in pieces of about `size` bytes. By default the first that is not ASCII settles the encoding."""
+    decoder, line = codecs.getincrementaldecoder(encoding := encoding or "ascii")(), 1
     lines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
         with (gzip.open if _is_packed(path) else open)(path, "rb") as file:
@@ -49,15 +51,17 @@ def text_blocks(path: FilePath, error: type[SepsetError], size: int) -> Iterator
                     block += file.read(len(block) % 2 * (b"\0" in block))  # a line end in UTF-16 has two bytes
                     if not (encoding := _encoding_of(block)):
                         raise error(f"{path} is not text in UTF-8, UTF-16 or Windows-1252")
+                    if encoding == "cp1252" and notices is not None:
+                        notices.append("it is not UTF-8, and is read as Windows-1252, unless told otherwise (encoding)")
                     decoder = codecs.getincrementaldecoder(encoding)()
                 text = lines.decode(decoder.decode(block, final=not file.peek(1)), final=not file.peek(1))
                 yield text.removeprefix("\ufeff") if line == 1 else text
                 line += text.count("\n")
     except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
         raise error(f"{path} is not a complete gzip file: {cause}") from None
-    except UnicodeDecodeError as cause:
-        line += cause.object[: cause.start].count(b"\n")
-        raise error(f"{path}: line {line} is not in the encoding of the lines before it, {encoding}") from None
+    except UnicodeError as cause:
+        line += cause.object[: cause.start].count(b"\n") if isinstance(cause, UnicodeDecodeError) else 0
+        raise error(f"{path}: line {line} is not in the file's encoding, {encoding}") from None
 
 
 def _encoding_of(block: bytes) -> str:

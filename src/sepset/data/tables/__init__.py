@@ -29,6 +29,7 @@ class TableFile:
         header: int | None = None,
         sheet: str | int | None = None,
         decimal: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         if separator is not None and not (
             isinstance(separator, str) and len(separator) == 1 and separator not in '"\r\n'
@@ -38,8 +39,12 @@ class TableFile:
             raise DataError(f"header must be a line's number from 1, or 0 for none, not {header!r}")
         if decimal not in (None, ".", ","):
             raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
+        try:
+            b"a".decode(encoding or "ascii", "ignore")
+        except (LookupError, TypeError):
+            raise DataError(f"there is no encoding {encoding!r}") from None
         self.path = path
-        self._options = Options(separator, header, sheet, decimal)
+        self._options = Options(separator, header, sheet, decimal, encoding)
         self._told = False
 
     def read(self) -> pd.DataFrame:

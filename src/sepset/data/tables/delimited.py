@@ -43,7 +43,7 @@ _SNIFFED_CHARACTERS = 8000
 
 
 def read_pieces(path: FilePath, options: Options, notices: list[str]) -> Iterator[pd.DataFrame]:
-    blocks = _whole_lines(text_blocks(path, DataError, _BLOCK_BYTES))
+    blocks = _whole_lines(text_blocks(path, DataError, _BLOCK_BYTES, options.encoding, notices))
     first = next(blocks, "")
     head = first.split("\n", max(2 * SEARCHED_LINES, options.header or 0) + 1)
     head = [line + "\n" for line in head[:-1]]
@@ -57,13 +57,15 @@ def read_pieces(path: FilePath, options: Options, notices: list[str]) -> Iterato
     body = itertools.chain([first[sum(map(len, head[: start - 1])) :]], blocks)
     with Progress("Reading", os.path.getsize(path)) as progress:
         pieces = _Parser(separator, header, start).pieces(body, progress)
-        yield from framed(pieces, header, decimal_mark(records, options), "line", notices)
+        yield from framed(pieces, header, decimal_mark(records, options, separator), "line", notices)
 
 
 def _whole_lines(blocks: Iterator[str]) -> Iterator[str]:
     rest = ""
     for block in blocks:
         text, end, rest = (rest + block).rpartition("\n")
+        if "\0" in block:
+            raise DataError("it holds null bytes, and so is damaged, no text, or in another encoding (encoding)")
         if len(rest) > _LONGEST_LINE:
             raise TooLarge(f"a line is longer than {byte_size(_LONGEST_LINE)}, the limit")
         if len(block) < _BLOCK_BYTES / 4 and rest:  # the file ends without a line end
@@ -166,6 +168,7 @@ class _Parser:
         try:
             for row in reader:
                 if len(row) > 1 or len(self._header.names) == 1 or (row and row[0].strip()):
+                    self._refuse_swallowed_rows(row, first + reader.line_num - self._line)
                     rows.append(self._checked(row))
                     lines.append(self._line)
                 self._line = first + reader.line_num
@@ -175,6 +178,14 @@ class _Parser:
                 raise DataError(f"line {self._line}: {cause}") from None
             rest = text.split("\n", self._line - first)[-1]
         return TextRows.of(rows, lines, len(self._header.names)), rest
+
+    def _refuse_swallowed_rows(self, row: list[str], lines: int) -> None:
+        """Two stray quotation marks make one cell of all that lies between them. Its lines are then whole rows."""
+        width = len(self._header.names)
+        suspect = width > 1 and lines > (1 if width > 2 else 3)
+        if suspect and {line.count(self._separator) for line in self._separator.join(row).split("\n")} == {width - 1}:
+            span = f"lines {self._line} to {self._line + lines - 1}"
+            raise DataError(f"{span} look like rows, but quotation marks make them one; is a mark astray?")
 
     def _checked(self, row: list[str]) -> list[str]:
         """The row, as wide as the header."""

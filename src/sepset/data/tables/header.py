@@ -2,10 +2,11 @@
 
 import collections
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sepset.data.numerals import DecimalMark, doubt_about, marks_in, numbers_of
+from sepset.data.numerals import EITHER, DecimalMark, doubt_about, marks_in, numbers_of
 from sepset.model.labels import LabelIndex, as_number
 from sepset.model.variable import Name
 from sepset.runtime.errors import DataError
@@ -21,6 +22,7 @@ class Options(NamedTuple):
     header: int | None = None
     sheet: str | int | None = None
     decimal: str | None = None
+    encoding: str | None = None
     names: LabelIndex | None = None  # of a model's variables
 
 
@@ -44,14 +46,20 @@ def find_header(records: list[Record], options: Options) -> Header | None:
     candidates = [number for number, (line, _) in enumerate(records) if line <= SEARCHED_LINES]
     fitting = [number for number in candidates if _fits(records, number)] or [0]
     if options.header == 0:
-        return _numbered(records[fitting[0]])
+        return _numbered(records, fitting[0])
+    if (start := fitting[0]) and _lacks_name_of_index(records[start - 1 :]):
+        line, cells = records[start - 1]
+        records = [*records[: start - 1], (line, ["", *cells]), *records[start:]]
+        fitting = [start - 1, *fitting]
     if (names := options.names) is None:
         return _by_look(records, fitting)
-    if any(as_number(name) is not None for name in names.labels):  # any row of numbers could pass for their header
-        header = _by_look(records, fitting)
-        return header if any(names.matches(name, loose=True) for name in header.names) else None
-    named = [n for n in candidates if any(names.matches(cell, loose=True) for cell in records[n][1])]
-    return next((Header(*records[number]) for number in [*(n for n in named if n in fitting), *named]), None)
+    # Any row of numbers could pass for the header of variables whose names are numbers.
+    words = LabelIndex((name for name in names.labels if as_number(name) is None), "names")
+    named = [n for n in candidates if any(words.matches(cell, loose=True) for cell in records[n][1])]
+    if named or len(words.labels) == len(names.labels):
+        return next((Header(*records[number]) for number in [*(n for n in named if n in fitting), *named]), None)
+    header = _by_look(records, fitting)
+    return header if any(names.matches(name, loose=True) for name in header.names) else None
 
 
 def no_header(options: Options) -> DataError:
@@ -59,11 +67,12 @@ def no_header(options: Options) -> DataError:
     return DataError(f"no header was found that names a variable. {options.names.advice('', 'variables')}")
 
 
-def decimal_mark(records: list[Record], options: Options) -> DecimalMark:
+def decimal_mark(records: list[Record], options: Options, separator: str = "") -> DecimalMark:
+    """Where commas separate cells, one within a cell more often lists answers than marks decimals."""
     if options.decimal:
         return DecimalMark(options.decimal, stated=True)
-    decimals, _ = marks_in({cell.strip() for _, cells in records for cell in cells})
-    return DecimalMark(decimals.pop() if len(decimals) == 1 else "")
+    decimals = marks_in({cell for _, cells in records for cell in cells})[0] - {separator}
+    return DecimalMark(decimals.pop() if len(decimals) == 1 else EITHER if separator == ";" else "")
 
 
 def notes_on(header: Header, records: list[Record]) -> list[str]:
@@ -93,8 +102,19 @@ def _filled_columns(records: list[Record]) -> int:
     return max((_filled(cells) for _, cells in records), default=0)
 
 
-def _numbered(record: Record) -> Header:
-    return Header(record[0], range(len(record[1])), absent=True)
+def _numbered(records: list[Record], first: int) -> Header:
+    """A row with few cells may stand above the first that fits; a title has only its first."""
+    width = len(records[first][1])
+    while first and len(above := records[first - 1][1]) == width and any(map(str.strip, above[1:])):
+        first -= 1
+    return Header(records[first][0], range(width), absent=True)
+
+
+def _lacks_name_of_index(records: list[Record]) -> bool:
+    """As R's write.table has it: a header one cell short, above rows that start with their own names."""
+    (_, cells), *rows = records
+    short = len(cells) == _filled(cells) == len(rows[0][1]) - 1 > 1
+    return short and len({row[0] for _, row in rows}) == len(rows) and operator.gt(*_resemblance(rows)[:2])
 
 
 def _by_look(records: list[Record], fitting: list[int]) -> Header:
@@ -102,49 +122,52 @@ def _by_look(records: list[Record], fitting: list[int]) -> Header:
     used = _filled_columns(records)
     first = next((n for n in fitting if 2 * _filled(records[n][1]) > used or used == 2), fitting[0])
     line, cells = records[first]
-    like, unlike = _resemblance(records[first:])
-    if like > unlike:
-        spelt = [as_number(cell.strip()) for cell in cells if cell.strip()]
-        if any(type(number) is not int for number in spelt) or len(set(spelt)) < len(spelt):
-            return _numbered(records[first])
-        if len(spelt) < 3 or any(b != a + 1 for a, b in itertools.pairwise(spelt)):  # type: ignore[operator]
-            raise DataError(f"line {line} could be a header or a row: set header to {line}, or to 0 if there is none")
-    elif first + 1 in fitting and _is_second_header(records[first + 1 :]):
-        below = records[first + 1][0]
-        if below == line + 1:
+    like, unlike, numbers = _resemblance(records[first:])
+    if _are_names(numbers):
+        return Header(line, cells)
+    if like > unlike and not (len(set(numbers)) == _filled(cells) and all(type(x) is int for x in numbers)):
+        return _numbered(records, next(n for n in fitting if n == first or _filled(records[n][1][1:])))
+    if numbers and 2 * like >= unlike and not all(1800 <= number <= 2100 for number in numbers):
+        raise DataError(f"line {line} could be a header or a row: set header to {line}, or to 0 if there is none")
+    if first + 1 in fitting:
+        below, (like, unlike, _) = records[first + 1][0], _resemblance(records[first + 1 :])
+        if not like and unlike and below > line + 1 and records[first + 2][0] <= below + 1:  # a gap after a title
+            return Header(*records[first + 1])
+        if not like and unlike > 1:
             raise DataError(
                 f"the lines {line} and {below} both look like a header. If the first is a title, set header to "
                 f"{below}; if the second is a row, set header to {line}; and if it holds units, delete it"
             )
-        return Header(*records[first + 1])
     return Header(line, cells)
 
 
-def _is_second_header(records: list[Record]) -> bool:
-    like, unlike = _resemblance(records)
-    return not like and 2 * unlike > len(records[0][1]) > 1
+def _are_names(numbers: list[float]) -> bool:
+    """Numbers that count up, or years that do."""
+    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+    years = bool(numbers) and all(type(number) is int and 1800 <= number <= 2100 for number in numbers)
+    return (len(numbers) > 2 and steps == {1}) or (years and len(numbers) > 1 and all(step > 0 for step in steps))
 
 
-def _resemblance(records: list[Record]) -> tuple[int, int]:
-    """In how many columns the first record is like the others, and in how many it is not.
+def _resemblance(records: list[Record]) -> tuple[int, int, list[float]]:
+    """In how many columns the first record is like the others, in how many it is not, and its numbers above numbers.
 
-    Only columns of numbers, and columns whose cells recur, can tell.
+    A cell is like its column if it recurs, or if all are numbers. It is unlike one of numbers, or of few labels.
     """
-    (_, first), like, unlike = records[0], 0, 0
+    (_, first), like, unlike, found = records[0], 0, 0, []
     rows = [cells for _, cells in records[1:] if abs(len(cells) - len(first)) <= 1]
     # Where tables were pasted together, the header recurs as a whole, and that says nothing.
     columns = zip(*([cells for cells in rows if cells != first] or rows), strict=False)
     for cell, column in zip(map(str.strip, first), columns, strict=False):
         others = collections.Counter(map(str.strip, column))
         texts = [cell, *itertools.islice(others, _ENOUGH_ROWS)]
-        own, *numbers = (0.0 if doubt_about(text) else x for text, x in zip(texts, numbers_of(texts), strict=True))
+        own, *numbers = (0.5 if doubt_about(text) else x for text, x in zip(texts, numbers_of(texts), strict=True))
         if own is not None and own != own:
             continue
         if None not in numbers and any(number == number for number in numbers):
-            similar = own is not None
-        elif len(column) >= max(_ENOUGH_ROWS, 4 * len(others)):
-            similar = cell.casefold() in map(str.casefold, others)
+            like, unlike = like + (own is not None), unlike + (own is None)
+            found += [] if own is None else [own]
+        elif cell.casefold() in map(str.casefold, others):
+            like += 1
         else:
-            continue
-        like, unlike = like + similar, unlike + (not similar)
-    return like, unlike
+            unlike += len(column) >= max(_ENOUGH_ROWS, 4 * len(others))
+    return like, unlike, found

@@ -1,5 +1,6 @@
 """Rows of text as frames, with every line accounted for."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,10 @@ from sepset.data.kinds import DECIMAL, ROW_NOUN
 from sepset.data.numerals import DecimalMark
 from sepset.data.tables.header import Header
 from sepset.runtime.arrays import Flags, Ints
+
+_FOOTER_ROWS = 12
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totaal|sum|summe|gesamt|average|mean)\W*")
+_REMARK = re.compile(r"(?i)(sources?|notes?|quelle)\s*:|[*©]")
 
 
 class TextRows(NamedTuple):
@@ -52,8 +57,8 @@ def framed(
     waiting: list[TextRows] = []
     kept: list[Ints] = []
     repeats, found = 0, False
-    for rows in pieces:
-        if distinctive and (repeated := rows.equal_to(map(str, header.names))).any():
+    for rows in _without_footer(pieces, noun, notices):
+        if distinctive and (repeated := _repeats(rows, list(map(str, header.names)))).any():
             rows, repeats = rows.part(~repeated), repeats + int(repeated.sum())
         empty = rows.equal_to([""] * width)
         end = 0 if empty.all() else len(empty) - int(empty[::-1].argmin())
@@ -70,3 +75,47 @@ def framed(
         notices.append(f"{len(lines):,} row(s) have only empty cells and are kept, the first on {noun} {lines[0]}")
     if repeats:
         notices.append(f"passed over {repeats:,} repeat(s) of the header")
+
+
+def _repeats(rows: TextRows, names: list[str]) -> Flags:
+    """The rows that equal the header, unless its cells are labels too, as `milk` is beside `no milk`."""
+    repeated = rows.equal_to(names)
+    return repeated & (repeated.sum() == rows.equal_to(names[:1]).sum() if repeated.any() else False)
+
+
+def _without_footer(pieces: Iterable[TextRows], noun: str, notices: list[str]) -> Iterator[TextRows]:
+    held = None
+    for rows in pieces:
+        if held is not None:
+            yield held
+        held = rows
+    if held is None:
+        return
+    if footer := _footer(held):
+        notices.append(f"passed over {len(footer)} row(s) of totals or notes, from {noun} {held.lines[min(footer)]} on")
+        held = held.part(np.delete(np.arange(len(held.lines)), footer))
+    yield held
+
+
+def _footer(rows: TextRows) -> list[int]:
+    """The last rows, while each starts with a text that no other row has: a word for a total, or a lone remark."""
+    start, found = max(len(rows.lines) - _FOOTER_ROWS, 0), []
+    tail = zip(*(column.to_pylist() for column in rows.cells.slice(start).columns), strict=True)
+    filled = {
+        row: own
+        for row, cells in enumerate(tail, start)
+        if (own := {at: c.strip() for at, c in enumerate(cells) if c.strip()})
+    }
+    order = list(filled)
+    lone = [len(filled[row]) == 1 < rows.cells.num_columns - 1 and 0 in filled[row] for row in order]
+    # Lone cells count as remarks by their wording, or if they all follow a gap.
+    block = max((place for place, alone in enumerate(lone) if not alone), default=len(order))
+    gap = block + 1 < len(order) and rows.lines[order[block + 1]] > rows.lines[order[block]] + 1
+    for place in reversed(range(len(order))):
+        column, text = next(iter(filled[order[place]].items()))
+        remark = len(filled[order[place]]) == 1 and (_REMARK.match(text) or (gap and place > block and " " in text))
+        unique = pc.sum(pc.equal(pc.utf8_trim_whitespace(rows.cells[column]), text)).as_py() == 1
+        if not (unique and (remark or _TOTAL.fullmatch(text))):
+            break
+        found.append(order[place])
+    return found

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 import python_calamine
 
+from sepset.data.numerals import doubt_about
 from sepset.data.tables.header import SEARCHED_LINES, Options, decimal_mark, find_header, no_header, notes_on
 from sepset.data.tables.rows import TextRows, framed
 from sepset.runtime.errors import DataError, TooLarge, byte_size, listing
@@ -69,4 +70,6 @@ def _rows_of(sheet: python_calamine.CalamineSheet, top: int, left: int) -> list[
 
 
 def _text(cell: object) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    """A number gets a fourth decimal where three could be taken for thousands."""
+    text = repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return f"{text}0" if isinstance(cell, float) and doubt_about(text) else text

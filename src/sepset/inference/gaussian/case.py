@@ -27,6 +27,7 @@ from sepset.runtime.errors import TooLarge, listing
 
 MOST_COMPONENTS = 2**20
 _WIDEST_LOGS = 600.0  # a likelihood whose logarithms span more would underflow
+_MOST_COPIES = 64
 
 
 @dataclasses.dataclass
@@ -115,9 +116,11 @@ class Weighed:
         children: list[Table] = []
         for group, values in self._within_range(groups, logs):
             self.log_scale += (top := float(values.max()))
-            if self.network and values.min() < top:
-                parents = [self.network.scope[switch] for switch in group.switches]
-                chances = np.exp(values - top).reshape(list(map(len, parents)))
+            # A likelihood too steep for one table is the product of several equal ones.
+            copies = min(math.ceil((top - values[values > -math.inf].min()) / _WIDEST_LOGS), _MOST_COPIES)
+            for _ in range(copies if self.network else 0):
+                parents = list(map(self._case.model.variable, case.names(group)))
+                chances = np.exp((values - top) / copies).reshape(list(map(len, parents)))
                 child = Variable(f"\0{len(children)}", [False, True])
                 children.append(Table(child, np.stack([1 - chances, chances], axis=-1), parents))
                 self.evidence[child.name] = True
@@ -142,12 +145,15 @@ class Weighed:
         return self._weights[key]
 
     def _within_range(self, groups: list[Group], logs: list[Floats]) -> list[tuple[Group, Floats]]:
-        """Likelihoods too steep for a table are multiplied first, and scaled by their greatest possible value."""
-        if all(np.ptp(values) <= _WIDEST_LOGS for values in logs):
-            return list(zip(groups, logs, strict=True))
-        whole = Group(NO_NODES, sorted({switch for group in groups for switch in group.switches}))
+        """The very steepest likelihoods are multiplied first, and scaled by their greatest value that is possible."""
+        mild, steep = list[tuple[Group, Floats]](), list[tuple[Group, Floats]]()
+        for group, values in zip(groups, logs, strict=True):
+            (mild if np.ptp(values) <= _MOST_COPIES * _WIDEST_LOGS else steep).append((group, values))
+        if not steep:
+            return mild
+        whole = Group(NO_NODES, sorted({switch for group, _ in steep for switch in group.switches}))
         prior, cards = self.ask(queries.joint, self._case.names(whole)).values, self._case.split.flat.cards
         total = np.where(prior > 0, 0.0, -math.inf)
-        for group, values in zip(groups, logs, strict=True):
+        for group, values in steep:
             total += values.reshape([cards[switch] if switch in group.switches else 1 for switch in whole.switches])
-        return [(whole, total.ravel())]
+        return [*mild, (whole, total.ravel())]

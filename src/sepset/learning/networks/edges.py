@@ -17,9 +17,11 @@ from sepset.learning.networks.pseudolikelihood import Conditionals, value_and_gr
 from sepset.learning.networks.sample import Sample
 from sepset.learning.networks.statistics import Tables
 from sepset.learning.networks.training import Stopping
+from sepset.learning.partitions import Partitions
 from sepset.learning.structure.rules import Rules
 from sepset.model.networks import MarkovNetwork
 from sepset.runtime.arrays import MISSING, Floats, Ints
+from sepset.runtime.errors import NotConverged, warn
 from sepset.runtime.memory import require_memory
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import spans
@@ -58,6 +60,11 @@ def learn_markov(
                 break
             edges = sorted(edges + fresh)
             progress.advance(1)
+        else:
+            warn(
+                f"edges were still being found after {_MOST_ROUNDS} rounds; a higher penalty (l1) ends sooner",
+                NotConverged,
+            )
     if l1 is None:
         prices = np.where(required, 0.0, 2 * (lasso.freedom * math.log(weight) + 2 * math.log(count)) / weight)
         edges = list(
@@ -68,7 +75,10 @@ def learn_markov(
 
 
 class _Lasso:
-    """It keeps each solution as the start of the next."""
+    """It keeps each solution, for its `slopes` and as the start of the next."""
+
+    _parts: Partitions[Conditionals]
+    _logs: Floats
 
     def __init__(self, sample: Sample) -> None:
         self._sample, shares = sample, marginal_shares(sample)

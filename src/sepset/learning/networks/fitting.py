@@ -12,7 +12,7 @@ from sepset.inference.gaussian.flat import parameter_rows, split_of
 from sepset.inference.queries import whole_number
 from sepset.learning.em import Run
 from sepset.learning.moments import Moments
-from sepset.learning.networks.parameters import Estimator, Parameters, prior_of
+from sepset.learning.networks.parameters import Estimator, Parameters, prior_of, unresolved
 from sepset.learning.networks.reading import Reading, sample_by_look, sample_for
 from sepset.learning.networks.report import report_on
 from sepset.learning.networks.sample import Rows, Sample
@@ -67,13 +67,13 @@ def fit(
         raise DataError("a model's variables that have no column are latent; latent goes only with a list of arcs")
     else:
         arcs, sample = list(getattr(model, "arcs", ())), _sample_for(model, frame, reading)
+    if prior is not None:
+        sample.refuse_shares()
     links = [(position_in(sample.scope, parent), position_in(sample.scope, child)) for parent, child in arcs]
     if isinstance(model, MarkovNetwork) or (model is None and not directed):
         from sepset.learning.networks.markov import fit_markov
 
-        if prior not in ("uniform", None):
-            raise DataError("a Markov network's prior is the default one, or None")
-        return fit_markov(sample, model, links, prior_weight * (prior is not None), stopping, generator)
+        return fit_markov(sample, model, links, markov_prior_weight(prior, prior_weight), stopping, generator)
     families = Families(sample.scope, _graph(sample.scope, links))
     training = Training(sample, families, prior_of(families, prior, prior_weight))
     own = _parameters_of(model, families) if model and (sample.summary.gaps == sample.summary.rows).any() else None
@@ -119,12 +119,23 @@ def finished(
 ) -> BayesianNetwork:
     """`method` tells how the graph was found, if it was."""
     warn_unless_converged(run.trace, run.converged)
+    if names := unresolved(training.families, run.model.statistics, run.model.parameters):
+        warn(
+            f"{listing(names)} follows from its parents to six digits, so its variance is only an upper bound",
+            ColumnNotice,
+        )
     sample = training.sample
     method += "; " * bool(method) + (
         f"parameters by {len(run.trace):,} steps of EM" if run.trace else "parameters by counting"
     )
     network = training.estimator.network(run.model.parameters, sample.shown, run.model.statistics, name)
-    return network.with_report(report_on(sample, method, run.trace, run.converged, score))
+    return network.with_origin(sample.missing, report_on(sample, method, run.trace, run.converged, score))
+
+
+def markov_prior_weight(prior: Prior, weight: float) -> float:
+    if prior not in ("uniform", None):
+        raise DataError("a Markov network's prior is the default one, or None")
+    return 0.0 if prior is None else weight
 
 
 def checked_stopping(max_iter: int, tol: float) -> Stopping:

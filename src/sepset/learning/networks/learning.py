@@ -10,18 +10,26 @@ import numpy as np
 
 from sepset.data.frames import OnFault
 from sepset.inference.queries import whole_number
-from sepset.learning.networks.fitting import MAX_ITER, TOL, Prior, checked_stopping, finished, number_from_zero
+from sepset.learning.networks.fitting import (
+    MAX_ITER,
+    TOL,
+    Prior,
+    checked_stopping,
+    finished,
+    markov_prior_weight,
+    number_from_zero,
+)
 from sepset.learning.networks.parameters import prior_of
 from sepset.learning.networks.reading import Reading, sample_by_look
 from sepset.learning.networks.sample import Sample
-from sepset.learning.networks.search import CHOW_LIU, METHODS, ORDERS, PC, SCORES, TAN, Search
+from sepset.learning.networks.search import CHOW_LIU, LIKELIHOOD, METHODS, ORDERS, PC, SCORES, TAN, Search
 from sepset.learning.networks.statistics import Families
 from sepset.learning.networks.training import Stopping, Training
 from sepset.learning.structure.rules import position_in, rules_for
 from sepset.model.graph import Arcs, checked_arcs
 from sepset.model.networks import Names
 from sepset.model.variable import Name
-from sepset.runtime.errors import DataError, NotConverged, TooLarge, listing, warn
+from sepset.runtime.errors import DataError, TooLarge, listing
 from sepset.runtime.random import Seed, generator_for
 
 MARKOV = "markov"
@@ -30,6 +38,12 @@ MAX_VARIABLES = 5000
 _QUERY_SECONDS = 0.1
 _ARC_PENALTY = 0.6  # times the logarithm of the number of variables
 _GAUSSIAN_ARC_PENALTY = 1.0
+_METHODS_OF = {  # the arguments that only some methods take
+    "target": (TAN,),
+    "l1": (MARKOV,),
+    **dict.fromkeys(["score", "arc_penalty"], tuple(method for method in METHODS if method != PC)),
+    **dict.fromkeys(["tiers", "max_parents", "time_limit", "query_time"], METHODS),
+}
 
 
 def learn(
@@ -87,17 +101,18 @@ class Learner:
         if search.method == MARKOV:
             from sepset.learning.networks.edges import learn_markov
 
-            weight = self.prior_weight * (self.prior is not None)
+            weight = markov_prior_weight(self.prior, self.prior_weight)
             return learn_markov(sample, search.rules, self.l1, weight, self.stopping, generator)
         found = search.run(sample, generator)
-        if not found.finished:
-            warn("the search stopped at its limit (time_limit), with the best graph so far", NotConverged)
         families = Families(sample.scope, found.graph)
         training = Training(sample, families, prior_of(families, self.prior, self.prior_weight))
-        method = f"arcs by {search.method}" + f" with {search.score}" * (search.method != PC)
-        method += (
-            " in structural EM" * bool(sample.summary.incomplete) + ", narrowed for quick queries" * found.narrowed
+        method = (
+            f"arcs by {search.method}" if search.score == LIKELIHOOD else f"arcs by {search.method} with {search.score}"
         )
+        if sample.summary.incomplete:
+            method += " in structural EM"
+        if found.narrowed:
+            method += ", narrowed for quick queries"
         score = None if sample.summary.incomplete else found.score
         return finished(training, training.run(self.stopping, generator), method, score)
 
@@ -109,62 +124,75 @@ def learner_for(frame: Any, options: Mapping[str, Any]) -> Learner:
     except TypeError as error:
         raise DataError(f"learn {error}") from None
     arguments.apply_defaults()
-    given = arguments.arguments
-    method, score = _choice(given["method"], (*METHODS, MARKOV), "method"), given["score"]
-    if (method == TAN) != (given["target"] is not None):
-        raise DataError("the method 'tan' needs a class (target), and no other method takes one")
-    if score is not None and method in (PC, MARKOV):
-        raise DataError(f"the method {method!r} takes no score")
-    if method == MARKOV and any(given[name] for name in ("tiers", "max_parents", "time_limit", "query_time")):
-        raise DataError("the method 'markov' takes no tiers, and no limit on parents or time")
-    if given["l1"] is not None and method != MARKOV:
-        raise DataError("only the method 'markov' takes a penalty on edges (l1)")
-    if not 0 < number_from_zero(given["alpha"], "alpha") < 1 or not number_from_zero(
-        given["sample_size"], "sample_size"
-    ):
-        raise DataError("alpha must lie between 0 and 1, and sample_size above 0")
-    stopping = checked_stopping(given["max_iter"], given["tol"])
+    given = _checked(arguments.arguments)
     reading = Reading(**{field.name: given[field.name] for field in dataclasses.fields(Reading)})
-    if method == MARKOV and reading.continuous == "auto":
-        reading = dataclasses.replace(reading, continuous="bins")
-    required = checked_arcs(given["required"], "required")
-    needed = [name for arc in required for name in arc] + [given["target"]] * (method == TAN)
+    needed = [name for arc in given["required"] for name in arc] + [given["target"]] * (given["method"] == TAN)
     sample = sample_by_look(frame, reading, needed).numbered()
-    scope = sample.scope
-    if len(scope.scope) > MAX_VARIABLES:
-        raise TooLarge(
-            f"the table has {len(scope.scope):,} columns to model; the limit for a search is {MAX_VARIABLES:,}"
-        )
+    sample.refuse_shares()
+    if (count := len(sample.scope.scope)) > MAX_VARIABLES:
+        raise TooLarge(f"the table has {count:,} columns to model; the limit for a search is {MAX_VARIABLES:,}")
+    stopping = checked_stopping(given["max_iter"], given["tol"])
+    return Learner(sample, _search_for(sample, given), stopping, given["prior"], given["prior_weight"], given["l1"])
+
+
+def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """As far as that needs no table."""
+    given = dict(arguments)
+    method = given["method"] = _choice(given["method"], (*METHODS, MARKOV), "method")
+    given["score"] = given["score"] and _choice(given["score"], tuple(SCORES), "score")
+    given["required"], given["tiers"] = checked_arcs(given["required"], "required"), list(given["tiers"]) or None
+    for name, methods in _METHODS_OF.items():
+        if given[name] is not None and method not in methods:
+            raise DataError(f"the method {method!r} takes no {name}")
+    for name in ("time_limit", "query_time", "arc_penalty", "l1"):
+        if given[name] is not None and not (name.endswith(("_limit", "_time")) and given[name] == math.inf):
+            given[name] = number_from_zero(given[name], name)
+    given |= {name: number_from_zero(given[name], name) for name in ("effort", "sample_size", "alpha", "prior_weight")}
+    if not (0 < given["alpha"] < 1 and given["sample_size"]):
+        raise DataError("alpha must lie between 0 and 1, and sample_size above 0")
+    if given["max_parents"] is not None:
+        given["max_parents"] = whole_number(given["max_parents"], "max_parents", least=2 * (method == TAN))
+    if method == TAN and given["target"] is None:
+        raise DataError("the method 'tan' needs a class (target)")
+    if method == MARKOV:  # its pairs have no direction, and so make no cycle
+        given["required"] = [tuple(sorted(pair, key=str)) for pair in given["required"]]
+        given["continuous"] = "bins" if given["continuous"] == "auto" else given["continuous"]
+    return given
+
+
+def _search_for(sample: Sample, given: Mapping[str, Any]) -> Search:
+    scope, method, score = sample.scope, given["method"], given["score"]
     if method == PC and len(sample.cards) and scope.continuous:
-        raise DataError(
-            "the method 'pc' has no sound test for discrete beside Gaussian variables; use bins or another method"
-        )
+        raise DataError("the method 'pc' has no sound test for discrete beside Gaussian variables; bin the latter")
+    rules = rules_for(scope, given["required"], given["forbidden"], given["tiers"] or (), given["max_parents"])
     target = position_in(scope, given["target"]) if method == TAN else None
     if target is not None and not scope.scope[target].states:
         raise DataError(f"the class {given['target']!r} must be discrete")
-    most = None if given["max_parents"] is None else whole_number(given["max_parents"], "max_parents", least=0)
-    plain = score is not None or method in (CHOW_LIU, TAN, PC)
-    penalty = (_ARC_PENALTY if len(sample.cards) else _GAUSSIAN_ARC_PENALTY) * math.log(len(scope.scope)) * (not plain)
-    usual = "likelihood" if plain else "qnml" if len(sample.cards) else "bic"
+    for child, parents in enumerate(rules.least_graph() if method in (CHOW_LIU, TAN) else ()):
+        if len(set(parents) - {target}) > (child != target):
+            raise DataError(
+                f"{scope.variables[child]!r} has more required parents than the method {method!r} can give it"
+            )
+    if score is None and method not in (CHOW_LIU, TAN, PC):
+        score, penalty = ("qnml", _ARC_PENALTY) if len(sample.cards) else ("bic", _GAUSSIAN_ARC_PENALTY)
+    else:
+        score, penalty = score or LIKELIHOOD, 0.0
 
-    def optional(name: str, default: float) -> float:
-        unlimited = name in ("query_time", "time_limit") and given[name] == math.inf
-        return default if given[name] is None else math.inf if unlimited else number_from_zero(given[name], name)
+    def or_else(name: str, default: float) -> float:
+        return default if given[name] is None else given[name]
 
-    search = Search(
+    return Search(
         method=method,
-        score=usual if score is None else _choice(score, tuple(SCORES)[:-1], "score"),
-        rules=rules_for(scope, required, given["forbidden"], given["tiers"], most),
+        score=score,
+        rules=rules,
         target=target,
-        sample_size=float(given["sample_size"]),
-        arc_penalty=optional("arc_penalty", penalty),
+        sample_size=given["sample_size"],
+        arc_penalty=or_else("arc_penalty", penalty * math.log(len(scope.scope))),
         alpha=given["alpha"],
-        effort=optional("effort", 1.0),
-        query_time=optional("query_time", _QUERY_SECONDS if method == ORDERS else math.inf),
-        time_limit=optional("time_limit", math.inf),
+        effort=given["effort"],
+        query_time=or_else("query_time", _QUERY_SECONDS if method == ORDERS else math.inf),
+        time_limit=or_else("time_limit", math.inf),
     )
-    l1 = None if given["l1"] is None else optional("l1", 0.0)
-    return Learner(sample, search, stopping, given["prior"], optional("prior_weight", 1.0), l1)
 
 
 def _choice(given: object, choices: tuple[str, ...], name: str) -> str:

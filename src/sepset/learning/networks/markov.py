@@ -84,9 +84,9 @@ def fit_markov(
             callback=note,
             options={"maxiter": stopping.max_iter, "ftol": stopping.tol / 1e4, "gtol": stopping.tol, "maxcor": 20},
         )
-    warn_unless_converged(trace, converged := result.status != 1)
+    warn_unless_converged(trace, converged := bool(result.success or np.abs(result.jac).max() < 100 * stopping.tol))
     network = _network(sample, tables, start + result.x * scales, model.name if model else "")
-    return network.with_report(report_on(sample, method, trace, converged))
+    return network.with_origin(sample.missing, report_on(sample, method, trace, converged))
 
 
 def refuse_continuous(sample: Sample) -> None:

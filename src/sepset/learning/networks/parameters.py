@@ -20,8 +20,9 @@ from sepset.runtime.errors import DataError, NoMaximum, listing
 
 PRIORS = ("uniform", "bdeu", "k2")
 
-_RIDGE = 1e-13  # inputs that add up to one another share their coefficient
-_LEAST_VARIANCE = 1e-13  # as a share of the variable's own, or of that within all cells
+_RIDGE = 1e-14  # inputs that add up to one another share their coefficient
+# As shares of a variable's variance in its cell. Below the second, sums of squares keep few digits of what is left.
+_LEAST_VARIANCE, _UNRESOLVED = 1e-14, 1e-12
 
 
 class Parameters(NamedTuple):
@@ -107,6 +108,16 @@ class Estimator:
         return BayesianNetwork([nodes[name] for name in order], name)
 
 
+def unresolved(families: Families, statistics: Statistics, parameters: Parameters) -> list[Name]:
+    """The continuous variables that their parents decide, as far as doubles can tell."""
+    nodes = zip(families.scope.variables[families.first :], statistics.moments, parameters.gaussians, strict=True)
+    return [
+        name
+        for name, moments, table in nodes
+        if (table[:, -1] ** 2 * moments.weights < _UNRESOLVED * moments.scatter[:, -1, -1]).any()
+    ]
+
+
 def log_likelihood_of(statistics: Statistics, parameters: Parameters) -> float:
     """Of the complete rows, or the pseudo-counts, that the statistics sum up."""
     with np.errstate(divide="ignore"):
@@ -123,27 +134,29 @@ def log_likelihood_of(statistics: Statistics, parameters: Parameters) -> float:
 
 
 def _regression(name: Name, moments: Moments) -> Floats:
-    """A cell of the switches that has too few rows, or no spread, borrows one row's worth from all cells together."""
+    """A cell of the switches with too few rows, or no spread, keeps its means and borrows one row's worth of the
+    scatter within all cells. One without rows is fitted to all of them."""
     pooled = moments if len(moments.weights) == 1 else moments.pooled()
-    weight, inputs = pooled.weights[0], moments.means.shape[1] - 1
+    weight, inputs, cells = pooled.weights[0], moments.means.shape[1] - 1, len(moments.weights)
     if not (overall := pooled.scatter[0, -1, -1] / (weight or 1.0)):
         raise NoMaximum(
             f"{name!r} has only one value, and so is no Gaussian. Take it as labels, or leave it out (columns)."
         )
-    table, variances = _least_squares(moments)
-    if len(table) > 1:
-        within = variances @ moments.weights / weight
-        if (poor := (moments.weights < inputs + 3) | (variances <= 1e4 * _LEAST_VARIANCE * within)).any():
-            table, variances = _least_squares(
-                moments + Moments(pooled.matrices.repeat(len(table), axis=0)).scaled(poor / weight)
-            )
-    elif variances[0] < 1e4 * _LEAST_VARIANCE * overall and weight < inputs + 2:
+    table, variances, own = _least_squares(moments)
+    exact = variances <= _UNRESOLVED * own
+    if cells > 1 and (poor := exact | (moments.weights < min(inputs + 3, weight / (4 * cells)))).any():
+        mended, share = Moments(moments.matrices.copy()), min(weight / 10, 1.0)
+        mended.weights[poor] += share
+        mended.scatter[poor] += moments.scatter.sum(axis=0) * share / weight
+        mended.matrices[moments.weights == 0] = pooled.matrices
+        table, variances, own = _least_squares(mended)
+    elif exact.all() and weight < inputs + 2:
         raise NoMaximum(f"{name!r} has {inputs} continuous parents, and so needs at least {inputs + 2} rows")
-    return np.column_stack([table, np.sqrt(np.maximum(variances, _LEAST_VARIANCE * overall))])
+    return np.column_stack([table, np.sqrt(np.maximum(variances, _LEAST_VARIANCE * np.where(own > 0, own, overall)))])
 
 
-def _least_squares(moments: Moments) -> tuple[Floats, Floats]:
-    """Each cell's coefficients and intercept, and its variance."""
+def _least_squares(moments: Moments) -> tuple[Floats, Floats, Floats]:
+    """Each cell's coefficients and intercept; its variance about them; and that about its mean."""
     scatter, means = moments.scatter, moments.means
     scales = np.sqrt(np.einsum("cii->ci", scatter)[:, :-1])
     scales[scales == 0] = 1.0
@@ -151,4 +164,5 @@ def _least_squares(moments: Moments) -> tuple[Floats, Floats]:
     slopes = np.linalg.solve(correlations, (scatter[:, :-1, -1] / scales)[:, :, None])[:, :, 0] / scales
     squares = scatter[:, -1, -1] - (slopes * scatter[:, :-1, -1]).sum(axis=1)
     intercepts = means[:, -1] - (slopes * means[:, :-1]).sum(axis=1)
-    return np.column_stack([slopes, intercepts]), squares / np.where(moments.weights > 0, moments.weights, 1.0)
+    weights = np.where(moments.weights > 0, moments.weights, 1.0)
+    return np.column_stack([slopes, intercepts]), squares / weights, scatter[:, -1, -1] / weights

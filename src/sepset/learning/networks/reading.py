@@ -15,8 +15,8 @@ from sepset.data.cells import column_index, column_position
 from sepset.data.column import Column
 from sepset.data.frames import THREADED_ROWS, OnFault, check_choice, find_columns, read_column
 from sepset.data.kinds import wrapped
-from sepset.data.roles import IGNORE, LABELS, Role, checked_wishes, choose_roles
-from sepset.data.survey import Survey
+from sepset.data.roles import EMPTY, IGNORE, LABELS, Role, checked_wishes, choose_roles
+from sepset.data.survey import Survey, shared_marks
 from sepset.data.tables import as_file
 from sepset.learning.networks.sample import Rows, Sample, canonical
 from sepset.learning.partitions import Partitions, Stream
@@ -32,6 +32,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_STATES = 2**15 - 1
+_HEAVIEST = 1e15
 _UNNAMED = "unnamed column"
 _ADVICE = "To take such cells as empty, list them as missing (missing), or set on_unknown to 'missing'."
 
@@ -45,6 +46,12 @@ class Reading:
     missing: Any = ()
     weights: Any = None
     on_unknown: OnFault = "error"
+
+    @property
+    def marks(self) -> tuple[Any, ...]:
+        listed = isinstance(self.missing, Iterable) and not isinstance(self.missing, str)
+        marks = map(plain, self.missing if listed else [self.missing])
+        return tuple(dict.fromkeys(mark for mark in marks if mark is not None and mark == mark))
 
 
 @dataclasses.dataclass
@@ -78,37 +85,46 @@ def sample_by_look(
     table: Any, reading: Reading, needed: Iterable[Name] = (), latent: Sequence[Variable] = ()
 ) -> Sample:
     """With a variable for each column that is of use, and for each one that is `needed`; and the `latent` ones."""
-    pieces, needed = _pieces(table, reading, None), list(needed)
+    table, needed = as_file(table) or table, list(needed)
+    pieces = _pieces(table, reading, None)
     with _named(table):
         found = pieces.sum(functools.partial(_survey, reading.columns, reading.weights is not None))
         if not found.rows:
             raise DataError("the table has no rows")
+        if marks := shared_marks(found.surveys):
+            warn(f"{listing(marks)} marks missing numbers, and so is taken as missing among labels too", ColumnNotice)
+            return sample_by_look(table, dataclasses.replace(reading, missing=(*reading.marks, *marks)), needed, latent)
         wishes = checked_wishes(reading.columns, found.names, needed)
         roles = choose_roles(found.names, found.surveys, wishes, reading.continuous)
         places = {role.column: place for place, role in enumerate(roles) if role.variable is not None}
         if clashes := [variable.name for variable in latent if variable.name in found.names]:
             raise DataError(f"{listing(clashes)} is latent, but the table has such a column; drop it")
-        roles = [role for role in roles if not (str(role.column).startswith(_UNNAMED) and role.note == "it is empty")]
+        roles = [role for role in roles if not (str(role.column).startswith(_UNNAMED) and role.note == EMPTY)]
         if not places:
             causes = "; ".join(f"{role.column!r}: {role.note}" for role in roles[:5])
-            raise DataError(f"no column is left to model ({causes}). Each column's choice can be set (columns).")
+            lone = len(roles) == 1 and as_file(table)
+            advice = "Has it another separator (separator)?" if lone else "Each column's choice can be set (columns)."
+            raise DataError(f"no column is left to model ({causes}). {advice}")
         for role in roles:
             if role.guessed and role.note:
                 verdict = "is left out: " if role.variable is None else "has "
                 warn(f"the column {role.column!r} {verdict}{role.note}", ColumnNotice)
         variables = [*(role.variable for role in roles if role.variable is not None), *latent]
-        return _sample(pieces, variables, roles, places, reading.on_unknown)
+        sample = _sample(pieces, variables, roles, places, reading)
+        for name, gaps in zip(sample.scope.variables, sample.summary.gaps, strict=True):
+            if gaps == sample.summary.rows and name in places:
+                raise DataError(f"no cell of the column {name!r} can be used; leave it out (columns)")
+        return sample
 
 
 def sample_for(model: Network, table: Any, reading: Reading) -> Sample:
     """With the model's variables. Those that have no column are latent."""
     if reading.columns or reading.continuous != "auto":
         raise DataError("a model settles what its variables are; columns and continuous go only with a list of arcs")
+    reading = dataclasses.replace(reading, missing=(*model.missing, *reading.marks))
     pieces = _pieces(table, reading, model.index)
     with _named(table):
-        return _sample(
-            pieces, model.scope, [Role(v.name, v, guessed=False) for v in model.scope], None, reading.on_unknown
-        )
+        return _sample(pieces, model.scope, [Role(v.name, v, guessed=False) for v in model.scope], None, reading)
 
 
 def _named(table: Any) -> Any:
@@ -118,12 +134,7 @@ def _named(table: Any) -> Any:
 
 def _pieces(table: Any, reading: Reading, names: LabelIndex | None) -> Partitions[_Piece]:
     check_choice("on_unknown", reading.on_unknown)
-    marks = (
-        reading.missing
-        if isinstance(reading.missing, Iterable) and not isinstance(reading.missing, str)
-        else [reading.missing]
-    )
-    piece_of = functools.partial(_piece, tuple(map(plain, marks)), reading.weights)
+    piece_of = functools.partial(_piece, reading.marks, reading.weights)
     file = as_file(table)
     if (file or hasattr(table, "__dask_graph__")) and not isinstance(reading.weights, str | int | None):
         raise DataError("for a file or a Dask frame, weights must be the name of a column")
@@ -134,7 +145,7 @@ def _pieces(table: Any, reading: Reading, names: LabelIndex | None) -> Partition
 
 
 def _piece(missing: tuple[Any, ...], weights: Any, table: Any) -> _Piece:
-    frame = wrapped(pd.DataFrame(table) if isinstance(table, np.ndarray) and table.ndim == 2 else table)
+    frame = wrapped(table)
     columns = [Column(frame, place, missing) for place in range(len(frame.names))]
     for place, column in enumerate(columns):
         column.name = _tidy_name(column.name, place)
@@ -165,9 +176,9 @@ def _tidy_name(name: Any, place: int) -> Name:
 
 def _checked_weights(column: Column) -> Floats:
     weights, _ = column.finite_numbers()
-    if not (usable := weights >= 0).all():
+    if not (usable := (weights >= 0) & (weights <= _HEAVIEST)).all():
         place = column.frame.place(int(usable.argmin()))
-        raise DataError(f"{place}, column {column.name!r}: a weight must be a number from 0")
+        raise DataError(f"{place}, column {column.name!r}: a weight must be a number from 0 to {_HEAVIEST:g}")
     return np.array(weights)
 
 
@@ -185,15 +196,15 @@ def _sample(
     variables: Sequence[Variable],
     roles: Sequence[Role],
     places: Mapping[Name, int] | None,
-    on_unknown: OnFault,
+    reading: Reading,
 ) -> Sample:
     for variable in variables:
         if len(variable) > MAX_STATES:
             raise TooLarge(f"{variable.name!r} has {len(variable):,} states; the limit for learning is {MAX_STATES:,}")
     scope = canonical(variables)
-    parts = pieces.map(functools.partial(_coded, scope, places, on_unknown))
+    parts = pieces.map(functools.partial(_coded, scope, places, reading.on_unknown))
     parts = parts.remembered(lambda rows: rows.size) if isinstance(parts, Stream) else parts
-    sample = Sample(scope, tuple(variable.name for variable in variables), tuple(roles), parts)
+    sample = Sample(scope, tuple(variable.name for variable in variables), tuple(roles), parts, reading.marks)
     if not sample.summary.rows:
         raise DataError("the table has no rows, or none with both a cell and a weight")
     return sample

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from sepset.data.roles import Role
 from sepset.learning.partitions import Partitions
+from sepset.model.labels import Label
 from sepset.model.networks import Scope
 from sepset.model.variable import Name, Variable
 from sepset.runtime.arrays import MISSING, Flags, Floats, Ints, Shorts
 from sepset.runtime.compilation import kernel, vector_kernel
+from sepset.runtime.errors import DataError
 from sepset.runtime.memory import require_memory
 
 
@@ -66,20 +68,20 @@ class Summary:
     incomplete: int  # rows
     gaps: Ints  # the missing cells of each variable
     weight: float
-    heaviest: float
+    weight_range: tuple[float, float]
 
     @staticmethod
     def of(rows: Rows) -> "Summary":
-        gaps = np.zeros(len(rows.codes) + len(rows.values), np.int64)
+        gaps, weights = np.zeros(len(rows.codes) + len(rows.values), np.int64), rows.weights
         if incomplete := np.count_nonzero(rows.incomplete()):
             gaps = np.concatenate([(rows.codes == MISSING).sum(axis=1), np.isnan(rows.values).sum(axis=1)])
-        return Summary(
-            [len(rows.weights)], int(incomplete), gaps, float(rows.weights.sum()), float(rows.weights.max(initial=0))
-        )
+        extremes = float(weights.min(initial=np.inf)), float(weights.max(initial=0))
+        return Summary([len(weights)], int(incomplete), gaps, float(weights.sum()), extremes)
 
     def __add__(self, other: "Summary") -> "Summary":
         sums = self.incomplete + other.incomplete, self.gaps + other.gaps, self.weight + other.weight
-        return Summary(self.lengths + other.lengths, *sums, max(self.heaviest, other.heaviest))
+        lightest, heaviest = zip(self.weight_range, other.weight_range, strict=True)
+        return Summary(self.lengths + other.lengths, *sums, (min(lightest), max(heaviest)))
 
     @property
     def rows(self) -> int:
@@ -94,6 +96,7 @@ class Sample:
     shown: tuple[Name, ...]  # the user's order of them
     roles: tuple[Role, ...]
     parts: Partitions[Rows]
+    missing: tuple[Label, ...]  # the marks that were taken as empty cells
 
     @functools.cached_property
     def summary(self) -> Summary:
@@ -107,6 +110,13 @@ class Sample:
     @functools.cached_property
     def incomplete_parts(self) -> Partitions[Rows]:
         return self.parts.map(_incomplete).kept(self.size(self.summary.incomplete))
+
+    def refuse_shares(self) -> None:
+        """For work that weighs rows against a prior or a penalty."""
+        if self.summary.weight < min(self.summary.rows, 1.5):
+            raise DataError(
+                f"weights count rows, and these sum to {self.summary.weight:.3g}; scale them to the number of rows"
+            )
 
     def size(self, rows: int) -> int:
         return rows * (2 * len(self.cards) + 8 * len(self.scope.continuous) + 16)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,16 +12,15 @@ from sepset.learning.networks.sample import Rows, Sample
 from sepset.learning.networks.statistics import cells_of_rows
 from sepset.learning.partitions import Partitions
 from sepset.learning.structure.cache import Cache, listed_sets
-from sepset.learning.structure.counting import Packed, count_sets, packed, rounded_weights
+from sepset.learning.structure.counting import Packed, count_sets, packed, weight_unit
 from sepset.learning.structure.discrete import LIKELIHOOD, Criterion, count_and_score, score_counts
 from sepset.learning.structure.gaussian import Spread, score_spread
+from sepset.learning.structure.rules import cell_count
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.compilation import undispatched
 from sepset.runtime.memory import require_memory
 from sepset.runtime.threads import parallel_map, spans, thread_count
 
-_FEWEST_CELLS, _MOST_CELLS, _MOST_COUNTS = 256, 2**16, 2**24
-_MOST_SWITCH_CELLS, _ROWS_A_SWITCH_CELL = 256, 10
 _SENT_COUNTS = 2**22
 _KEPT_SPREADS = 2**25  # cells
 _SHARED_NANOSECONDS, _PAUSE_NANOSECONDS = 3e5, 3e7
@@ -30,34 +29,36 @@ _ROUNDING = 1e-10  # of a score, for each row
 _count_and_score, _score_spread = undispatched(count_and_score), undispatched(score_spread)
 
 
+class CellLimits(NamedTuple):
+    """The most cells of a set's table."""
+
+    counted: int
+    scored: int  # a larger set scores -inf
+    switches: int  # of a set with continuous variables
+
+
 class Scores:
-    """`parts` are the sample's rows, or completions of them. No family has more than `most_cells` cells."""
+    """`parts` are the sample's rows, or completions of them."""
 
     def __init__(
         self,
         sample: Sample,
         parts: Partitions[Rows],
         kind: int,
-        prior_weight: float,
+        sample_size: float,
         arc_penalty: float,
-        least_cells: float,
+        limits: CellLimits,
     ) -> None:
-        self._parts, self._cards, weight = parts, sample.cards, sample.summary.weight
+        self._parts, self._cards, self.limits, weight = parts, sample.cards, limits, sample.summary.weight
         self._states, self._continuous = int(self._cards.sum()), len(sample.scope.continuous)
-        # The penalty of a larger family would outweigh all that BIC could gain from it.
-        card = int(self._cards.max(initial=2))
-        useful = weight if kind == LIKELIHOOD else 2 * weight * card * math.log(card, max(weight, 2)) / (card - 1)
-        affordable = min(max(useful, _FEWEST_CELLS), _MOST_CELLS, _MOST_COUNTS // (self._states + 1))
-        self.most_cells = int(max(affordable, least_cells))
-        require_memory(
-            16 * self._states * int(max(self.most_cells, self._cards.max(initial=0))), "counting the largest family"
-        )
-        self._switch_cells = max(min(_MOST_SWITCH_CELLS, weight / _ROWS_A_SWITCH_CELL), least_cells)
-        self._criterion = Criterion(kind, max(weight, 1.0), prior_weight, self.most_cells)
+        require_memory(16 * self._states * limits.counted, "counting the largest family")
+        self._criterion = Criterion(kind, max(weight, 1.0), sample_size, limits.scored)
         self._price = 0.0 if kind == LIKELIHOOD else math.log(self._criterion.rows) / 2
         self._spreads: dict[tuple[int, ...], Spread] = {}
         if len(self._cards):
-            self._packed = parts.map(functools.partial(_packed, self._cards, sample.summary.heaviest)).kept(0)
+            self._packed = parts.map(
+                functools.partial(_packed, self._cards, weight_unit(*sample.summary.weight_range))
+            ).kept(0)
             self._local = None if parts.lazy else self._packed.collect(lambda rows: rows)[0]
         scorer = (
             self._mixed
@@ -99,7 +100,7 @@ class Scores:
         return self._packed.sum(functools.partial(_counted, members, sum(map(self._cells, sets)) * self._states))
 
     def _cells(self, variables: Iterable[int]) -> int:
-        return math.prod(int(self._cards[variable]) for variable in variables)
+        return cell_count(self._cards, variables)
 
     def _discrete(self, members: Ints, changes: Floats) -> None:
         if (rows := self._local) is None:
@@ -136,14 +137,14 @@ class Scores:
         for (switches, numbers), own_changes in zip(groups.items(), discrete, strict=True):
             sets, rows = members[numbers], np.full((len(numbers), changes.shape[1]), -math.inf)
             rows[:, :first] = own_changes
-            if self._cells(switches) <= self._switch_cells:
+            if self._cells(switches) <= self.limits.switches:
                 self._add_continuous(switches, sets, rows)
             changes[numbers] = rows
 
     def _add_continuous(self, switches: tuple[int, ...], sets: Ints, changes: Floats) -> None:
         first, mixed = len(self._cards), sets[:, 0] > len(switches)
         others = {v: tuple(sorted({*switches} ^ {v})) for v in range(first if mixed.any() else 0)}
-        others = {variable: other for variable, other in others.items() if self._cells(other) <= self._switch_cells}
+        others = {variable: other for variable, other in others.items() if self._cells(other) <= self.limits.switches}
         self._fetch_spreads([switches, *others.values()])
         own, theirs = np.empty(len(sets)), np.full((first, len(sets)), -math.inf)
         _score_spread(self._spreads[switches], sets, first, changes, own)
@@ -161,8 +162,8 @@ class Scores:
             }
 
 
-def _packed(cards: Ints, heaviest: float, rows: Rows) -> Packed:
-    rows = rows._replace(values=rows.values[:0], weights=rounded_weights(rows.weights, heaviest)).merged()
+def _packed(cards: Ints, unit: float, rows: Rows) -> Packed:
+    rows = rows._replace(values=rows.values[:0], weights=np.round(rows.weights / unit) * unit).merged()
     return packed(rows.codes, rows.weights, cards)
 
 
@@ -176,6 +177,6 @@ def _moments_by_switches(cards: Ints, wanted: list[tuple[int, ...]], rows: Rows)
     """An array of objects, which add up one by one."""
     found = np.empty(len(wanted), object)
     for place, switches in enumerate(wanted):
-        cells, count = cells_of_rows(rows.codes, cards, switches), math.prod(cards[list(switches)].tolist())
+        cells, count = cells_of_rows(rows.codes, cards, switches), cell_count(cards, switches)
         found[place] = Moments.of(rows.values, np.arange(len(rows.values)), rows.weights, cells, count)
     return found

@@ -15,7 +15,7 @@ from sepset.inference.gaussian.flat import Split
 from sepset.learning.moments import Moments
 from sepset.learning.networks.sample import Rows
 from sepset.learning.structure.counting import find_cells
-from sepset.learning.structure.rules import Graph
+from sepset.learning.structure.rules import Graph, cell_count
 from sepset.model.factor import table_shape
 from sepset.model.networks import Network
 from sepset.runtime.arrays import Codes, Floats, Ints, Shorts
@@ -79,11 +79,11 @@ class Families:
         # Of each continuous node: its inputs, and last itself, numbered among the continuous variables.
         self.members = [[v - self.first for v in (*graph[node], node) if v >= self.first] for node in scope.continuous]
         for node, switches, members in zip(scope.continuous, self.switches, self.members, strict=True):
-            size = 48 * math.prod(self.tables.cards[list(switches)].tolist()) * (len(members) + 1) ** 2
+            size = 48 * cell_count(self.tables.cards, switches) * (len(members) + 1) ** 2
             require_memory(size, f"the parameters of {scope.variables[node]!r}")
 
     def cells(self, node: int) -> int:
-        return math.prod(self.tables.cards[list(self.switches[node])].tolist())
+        return cell_count(self.tables.cards, self.switches[node])
 
     def counted(self, rows: Rows) -> Statistics:
         """Of complete rows."""

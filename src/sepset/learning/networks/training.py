@@ -23,6 +23,7 @@ _NOISE = 0.1
 class Stopping(NamedTuple):
     max_iter: int
     tol: float
+    deadline: float = math.inf
 
 
 class Fitted(NamedTuple):
@@ -58,7 +59,9 @@ class Training:
         return Run(rest.model, best.trace + rest.trace, rest.converged)
 
     def improve(self, start: Parameters, stopping: Stopping) -> Run[Fitted]:
-        return run_em(self._step, Fitted(start, self._known), *stopping)
+        return run_em(
+            self._step, Fitted(start, self._known), stopping.max_iter, stopping.tol, deadline=stopping.deadline
+        )
 
     def model(self, parameters: Parameters) -> Split:
         """Every step's model shares the first one's plans."""

@@ -17,7 +17,6 @@ from sepset.runtime.compilation import kernel, lean_kernel, subroutine, vector_k
 
 _BLOCK = 8192  # rows; their bits stay in the cache while each cell's chain is followed
 _WORDS = tallies.COUNTERS // 64
-_WEIGHT_BITS = 24
 _END = -1
 
 _unsigned = np.uint64
@@ -36,14 +35,15 @@ class Packed(NamedTuple):
     modes: Ints  # each variable's commonest state
 
 
-def rounded_weights(weights: Floats, heaviest: float) -> Floats:
-    """Whole numbers as they are, and others to seven digits of the heaviest."""
-    unit = min(2.0 ** (math.frexp(heaviest)[1] - _WEIGHT_BITS), 1.0)
-    return np.round(weights / unit) * unit
+def weight_unit(lightest: float, heaviest: float) -> float:
+    """Weights are rounded to multiples of it: whole ones not at all, and others to seven digits of the heaviest,
+    or to two of the lightest if that is finer."""
+    top = math.frexp(heaviest)[1]
+    return 2.0 ** min(max(min(top - 24, math.frexp(lightest)[1] - 8), top - 48), 0)
 
 
 def packed(codes: Shorts, weights: Floats, cards: Ints) -> Packed:
-    """`weights` are sums of `rounded_weights`."""
+    """`weights` are multiples of a `weight_unit`."""
     picks, digits, blocks, units = _split_weights(weights)
     if len(picks) != len(weights) or (units != units[:1]).any():
         codes = codes.take(picks, axis=1)

@@ -17,7 +17,7 @@ LIKELIHOOD, BIC, BDEU, QNML = range(4)
 class Criterion(NamedTuple):
     kind: int
     rows: float  # the sum of their weights
-    prior_weight: float  # BDeu's equivalent sample size
+    sample_size: float  # BDeu's
     most_cells: int  # of a set that a search may go on to
 
 
@@ -48,7 +48,7 @@ def score_counts(criterion: Criterion, cards: Ints, members: Ints, counts: Float
         first = 0
         for variable in range(len(cards)):
             for lane in range(first, first + cards[variable]):
-                sums[lane], priors[lane] = 0.0, criterion.prior_weight / (cells * cards[variable])
+                sums[lane], priors[lane] = 0.0, criterion.sample_size / (cells * cards[variable])
             first += cards[variable]
         own = -_complexity(criterion, cells)
         for cell in range(cells):
@@ -56,7 +56,7 @@ def score_counts(criterion: Criterion, cards: Ints, members: Ints, counts: Float
             for state in range(cards[0]):
                 totals[cell] += row[state]
             if totals[cell]:
-                own += _fit(criterion.kind, totals[cell], criterion.prior_weight / cells)
+                own += _fit(criterion.kind, totals[cell], criterion.sample_size / cells)
                 _add_fits(criterion.kind, row, priors, sums)
 
         for card in range(len(complexities)):
@@ -66,10 +66,10 @@ def score_counts(criterion: Criterion, cards: Ints, members: Ints, counts: Float
             card, change = cards[variable], -math.inf
             if cells * card <= criterion.most_cells or not size:
                 known = min(card, len(complexities) - 1)
-                if known < card or math.isnan(complexities[known]):
+                if math.isnan(complexities[known]):
                     complexities[known] = _complexity(criterion, cells * card)
                 change = -own - complexities[known]
-                complexities[len(complexities) - 1] = math.nan
+                complexities[len(complexities) - 1] = math.nan  # it stands for all larger numbers
                 for lane in range(first, first + card):
                     change += sums[lane]
             if not holds(listed, variable):
@@ -86,7 +86,7 @@ def score_counts(criterion: Criterion, cards: Ints, members: Ints, counts: Float
                     total = 0.0
                     for state in range(card):
                         total += totals[inner + state * stride]
-                    change += _fit(criterion.kind, total, criterion.prior_weight * card / cells)
+                    change += _fit(criterion.kind, total, criterion.sample_size * card / cells)
             changes[number, listed[place]] = change
 
 

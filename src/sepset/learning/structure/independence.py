@@ -1,7 +1,6 @@
 """PC-stable (Colombo and Maathuis 2014): edges fall to tests of independence, whose outcomes direct the rest."""
 
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from sepset.learning.structure.cache import Cache
-from sepset.learning.structure.rules import Graph, Rules, graph_from
+from sepset.learning.structure.rules import Graph, Rules, cell_count, graph_from
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.errors import TooLarge
 from sepset.runtime.progress import Progress
@@ -20,24 +19,26 @@ _Test = tuple[int, tuple[int, ...]]  # a variable and what is given; it is teste
 _Tester = Callable[[Iterator[_Test]], Iterator[tuple[_Test, Floats]]]
 
 
-def pc_stable(cache: Cache, rules: Rules, cards: Ints, alpha: float, deadline: float) -> Graph:
+def pc_stable(cache: Cache, rules: Rules, cards: Ints, most_cells: int, alpha: float, deadline: float) -> Graph:
     """A graph of the class that the tests point to. The cache scores likelihood, and all variables are of one kind."""
 
     def tested(tests: Iterator[_Test]) -> Iterator[tuple[_Test, Floats]]:
+        # A test that is too large to count is not made, and so removes no edge.
+        tests = (test for test in tests if cell_count(cards, (test[0], *test[1])) <= most_cells)
         while batch := list(itertools.islice(tests, _BATCH)):
             if time.monotonic() > deadline:
                 raise TooLarge("the tests need more time than they may have (time_limit); set max_parents")
             yield from zip(batch, _p_values(cache, cards, batch), strict=True)
 
     linked, separators = _skeleton(tested, rules, alpha)
-    return _directed(linked, _colliders(tested, linked, separators, alpha), rules)
+    return _directed(linked, _colliders(tested, linked, separators, alpha, rules.max_parents), rules)
 
 
 def _p_values(cache: Cache, cards: Ints, tests: Sequence[_Test]) -> Floats:
-    """Of the likelihood ratio. A table too large to count gives no evidence of dependence."""
+    """Of the likelihood ratio."""
     freedom = np.ones((len(tests), 1))
     if len(cards):
-        freedom = np.outer([(cards[x] - 1.0) * math.prod(cards[list(given)].tolist()) for x, given in tests], cards - 1)
+        freedom = np.outer([(cards[x] - 1.0) * cell_count(cards, given) for x, given in tests], cards - 1)
     return special.chdtrc(np.maximum(freedom, 1), np.maximum(2 * cache.gains(tests), 0))
 
 
@@ -65,7 +66,7 @@ def _skeleton(tested: _Tester, rules: Rules, alpha: float) -> tuple[Flags, dict[
 
 
 def _colliders(
-    tested: _Tester, linked: Flags, separators: dict[tuple[int, int], tuple[int, ...]], alpha: float
+    tested: _Tester, linked: Flags, separators: dict[tuple[int, int], tuple[int, ...]], alpha: float, largest: int
 ) -> list[tuple[int, int, int]]:
     """Each x -> z <- y, the surest first: z is outside the set that separates x and y best.
 
@@ -86,7 +87,7 @@ def _colliders(
     tests = (
         (x, given)
         for x, others in partners.items()
-        for size in range(2 + max(len(separators[min(x, y), max(x, y)]) for y in others))
+        for size in range(1 + min(1 + max(len(separators[min(x, y), max(x, y)]) for y in others), largest))
         for given in itertools.combinations(neighbours[x], size)
     )
     for (x, given), p_values in tested(tests):

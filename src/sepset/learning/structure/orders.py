@@ -88,7 +88,8 @@ def search_orders(cache: Cache, rules: Rules, start: Graph, effort: Effort, key:
     with Progress("Searching", effort.work) as progress:
         while _advance(cache.sets, rules, search, effort) and time.monotonic() < deadline:
             cache.fill()
-            progress.advance(-done + (done := int(control["work"])))
+            progress.advance(control["work"] - done)
+            done = int(control["work"])
     return graph_of((search.best if control["rounds"] else now).parents)
 
 

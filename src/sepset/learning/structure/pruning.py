@@ -9,7 +9,7 @@ from sepset.inference.exact.flat import FlatModel, starts_of
 from sepset.inference.exact.planner import sketch
 from sepset.inference.exact.simplify import MARGINALS, Question
 from sepset.learning.structure.cache import Cache
-from sepset.learning.structure.rules import Graph, Rules, order_of
+from sepset.learning.structure.rules import Graph, Rules, cell_count, order_of
 from sepset.runtime.arrays import Ints
 from sepset.runtime.progress import Progress
 
@@ -24,17 +24,14 @@ def within_parent_limit(cache: Cache, rules: Rules, graph: Graph, cards: Ints, m
         enumerate(graph), cache.gains([(child, ()) for child in range(len(graph))]), strict=True
     ):
         for parent in sorted(set(parents) - set(pruned[child]), key=lambda parent: (-round(gains[parent], 6), parent)):
-            cells = math.prod(int(cards[v]) for v in (child, parent, *pruned[child]) if v < len(cards))
+            cells = cell_count(cards, (child, parent, *pruned[child]))
             if len(pruned[child]) < rules.max_parents and cells <= most_cells:
                 pruned[child] = tuple(sorted((*pruned[child], parent)))
     return pruned
 
 
-def within_query_time(cache: Cache, rules: Rules, graph: Graph, cards: Ints, seconds: float) -> Graph:
-    """The graph, if all its marginals take no longer. Or else one with the same order, built up by the best arcs that
-    keep to the limit."""
-    if query_seconds(graph, cards) <= seconds:
-        return graph
+def narrowed(cache: Cache, rules: Rules, graph: Graph, cards: Ints, seconds: float) -> Graph:
+    """A graph with the same order, built up by the best arcs that keep all its marginals within the time."""
     ranks = np.argsort(order_of(graph))
     allowed, pruned = rules.allowed & (ranks[:, None] > ranks) & ~rules.required, rules.least_graph()
     offers: list[tuple[float, int, int]] = []
@@ -50,11 +47,8 @@ def within_query_time(cache: Cache, rules: Rules, graph: Graph, cards: Ints, sec
     with Progress("Narrowing", _TRIES * len(graph)) as progress:
         while offers and refusals < _TRIES * len(graph):
             _, child, parent = heapq.heappop(offers)
-            before, pruned[child], allowed[child, parent] = (
-                pruned[child],
-                tuple(sorted((*pruned[child], parent))),
-                False,
-            )
+            before, allowed[child, parent] = pruned[child], False
+            pruned[child] = tuple(sorted((*before, parent)))
             if query_seconds(pruned, cards) > seconds:
                 pruned[child], refusals = before, refusals + 1
                 progress.advance(1)
@@ -68,7 +62,7 @@ def query_seconds(graph: Graph, cards: Ints) -> float:
     scopes = [(*parents, child) for child, parents in enumerate(graph[:count])]
     nanoseconds = 0.0
     for members, switches in _continuous_groups(graph, count):
-        nanoseconds += _COMPONENT_NANOSECONDS * len(members) * (math.prod(cards[list(switches)].tolist()) - 1)
+        nanoseconds += _COMPONENT_NANOSECONDS * len(members) * (cell_count(cards, switches) - 1)
         scopes.append(tuple(switches))
     if not count:
         return 0.0

@@ -31,6 +31,9 @@ class Rules(NamedTuple):
     def forbidding(self, arcs: Flags) -> "Rules":
         return self._replace(allowed=self.allowed & ~arcs | self.required)
 
+    def only(self, graph: Graph) -> "Rules":
+        return self.forbidding(np.array([~np.isin(np.arange(len(graph)), parents) for parents in graph]))
+
 
 def rules_for(
     scope: Network, required: Arcs, forbidden: Arcs, tiers: Iterable[Names], max_parents: int | None
@@ -102,6 +105,11 @@ def list_gains(sets: Sets, rules: Rules, child: int, parents: Ints, gains: Float
     for parent in parents[1 : parents[0] + 1]:
         gains[parent] = -math.inf if rules.required[child, parent] else more[parent] - fewer[parent]
     return float(fewer[child])
+
+
+def cell_count(cards: Ints, variables: Iterable[int]) -> int:
+    """Of a table over those of the variables that are discrete, which are numbered first."""
+    return math.prod(int(cards[variable]) for variable in variables if variable < len(cards))
 
 
 def order_of(graph: Graph) -> list[int]:
