@@ -29,15 +29,15 @@ def levels_of(name: Name, cells: Mapping[Any, int], survey: Survey) -> tuple[lis
         states = [cell for cell in cells if cell in states]
     texts = [state for state in states if isinstance(state, str)]
     cases, numbers = collections.Counter(map(str.casefold, texts)), collections.Counter(spelt.values())
-    others = [text for text in texts if as_number(text) is None]
+    others = [text for text in texts if as_number(text) is None and not survey.declared]  # categories are meant
     remarks = {
         "merged with another spelling": [
             *sorted({label.strip() for label in labels if isinstance(label, str)} - set(texts)),
             *sorted({str(cell).strip() for cell in spelt if numbers[spelt[cell]] > 1} - set(map(str, states))),
         ],
         "kept apart, as letter case may carry meaning": [text for text in texts if cases[text.casefold()] > 1],
-        "kept as a label, unless listed as missing": [text for text in texts if text.casefold() in MISSING_MARKS],
-        "as text among numbers": others if 2 * len(others) < len(states) and not survey.declared else [],
+        "kept as a label, unless listed as missing": [text for text in others if text.casefold() in MISSING_MARKS],
+        "as text among numbers": others if 2 * len(others) < len(states) else [],
     }
     return states, [f"{listing(found, _SHOWN)} {remark}" for remark, found in remarks.items() if found]
 
