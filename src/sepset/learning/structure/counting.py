@@ -17,6 +17,7 @@ from sepset.runtime.compilation import kernel, lean_kernel, subroutine, vector_k
 
 _BLOCK = 8192  # rows; their bits stay in the cache while each cell's chain is followed
 _WORDS = tallies.COUNTERS // 64
+_CACHED_WORDS = 2**17
 _END = -1
 
 _unsigned = np.uint64
@@ -91,6 +92,8 @@ def count_sets(rows: Packed, members: Ints, counts: Floats) -> None:
                 heads[commonest] = _END
             for group in range(len(rows.bits)):
                 bits, lane = rows.bits[group, _WORDS * first :], group * tallies.COUNTERS
+                if rows.bits.size > _CACHED_WORDS:
+                    _fetch(bits[: _WORDS * length], rows.digits[first : first + length], shorts)
                 used = shorts[: min(states - lane, tallies.COUNTERS)]
                 _add_chains(bits, rows.digits[first:], rows.units[block], heads, links, used, table[lane:], states)
         if commonest != _END:
@@ -106,6 +109,17 @@ def find_cells(codes: Shorts, cards: Ints, variables: Ints, first: int, cells: C
         states, card = codes[variable, first:], np.int32(cards[variable])
         for row in range(len(cells)):
             cells[row] = cells[row] * card + states[row]
+
+
+@lean_kernel
+def _fetch(bits: NDArray[np.uint64], digits: NDArray[np.uint16], sink: NDArray[np.uint16]) -> None:
+    """Read a block in order, which brings it to the cache. Chains jump about, and would wait for memory at each row."""
+    seen = _unsigned(0)
+    for word in range(0, len(bits), 8):
+        seen ^= bits[_unsigned(word)]
+    for row in range(0, len(digits), 32):
+        seen ^= digits[_unsigned(row)]
+    sink[0] = seen
 
 
 @lean_kernel
