@@ -76,10 +76,21 @@ def climbing(paths):
 def agrum_climbing(frame, threads):
     import pyagrum
 
-    learner = pyagrum.BNLearner(frame.astype(str)).useGreedyHillClimbing().useScoreBIC().useNoPrior()
+    learner = pyagrum.BNLearner(frame.astype(str))
+    learner.useGreedyHillClimbing().useScoreBIC().useNoPrior()  # these return no owner of the learner
     learner.setNumberOfThreads(threads)
     start, graph = time.perf_counter(), learner.learnDAG()
     return time.perf_counter() - start, [tuple(map(learner.nameFromId, arc)) for arc in graph.arcs()]
+
+
+def agrum(paths):
+    print_header("network", "rows", "sepset", "pyAgrum", "ratio")
+    for name in NETWORKS:
+        for rows in (10_000, 100_000)[: 1 if name == "andes" else 2]:
+            frame = drawn(sepset.load(paths[name]), rows, 0)
+            ours, _ = measured(lambda frame=frame: sepset.learn(frame, method="hill-climb", score="bic"))
+            theirs = min(agrum_climbing(frame, threads)[0] for threads in (1, os.cpu_count()))
+            print_row(name, f"{rows:,}", seconds_text(ours), seconds_text(theirs), ratio_text(theirs / ours))
 
 
 def recovery(paths):
@@ -91,8 +102,8 @@ def recovery(paths):
             frame = drawn(network, 10_000, seed)
             ours, model = measured(lambda frame=frame: sepset.learn(frame))
             theirs, arcs, _ = bnlearn(frame, "tabu(x)")
-            agrum, agrum_arcs = agrum_climbing(frame, os.cpu_count())
-            results.append([*(sepset.shd(graph, network) for graph in (model, arcs, agrum_arcs)), ours, theirs, agrum])
+            agrums, agrum_arcs = agrum_climbing(frame, os.cpu_count())
+            results.append([*(sepset.shd(graph, network) for graph in (model, arcs, agrum_arcs)), ours, theirs, agrums])
         totals += (means := np.mean(results, axis=0))
         print_row(name, *(f"{x:.1f}" for x in means[:3]), *map(seconds_text, means[3:]))
     print_row("sum", *(f"{x:.1f}" for x in totals[:3]), *map(seconds_text, totals[3:]))
@@ -141,7 +152,8 @@ def em(paths):
         network, template = sepset.load(paths[name]), pyagrum.loadBN(str(paths[name]))
         frame = drawn(network, rows, 0, 0.2)
         ours, model = measured(lambda network=network, frame=frame: sepset.fit(network, frame, max_iter=3, tol=0))
-        learner = pyagrum.BNLearner(frame.astype(object).fillna("?"), template, ["?"]).useSmoothingPrior(0.5)
+        learner = pyagrum.BNLearner(frame.astype(object).fillna("?"), template, ["?"])
+        learner.useSmoothingPrior(0.5)
         learner.useEM(1e-30)
         learner.EMsetMaxIter(3)
         learner.setNumberOfThreads(os.cpu_count())

@@ -14,7 +14,7 @@ MODULES = {
     "startup": "startup",
     **dict.fromkeys(["mixtures", "regressions", "topics", "fits", "other_estimators", "growth"], "estimators"),
     **dict.fromkeys(
-        ["climbing", "recovery", "scores", "held_out", "em", "gaussian", "sachs", "other_learning"], "learning"
+        ["climbing", "agrum", "recovery", "scores", "held_out", "em", "gaussian", "sachs", "other_learning"], "learning"
     ),
     "commands": "commands",
 }

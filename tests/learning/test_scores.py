@@ -74,6 +74,15 @@ def test_discrete_scores(rng, score):
         assert gains[changed] == pytest.approx(expected({*parents} ^ {changed}) - expected(parents), abs=margin)
 
 
+def test_bic_equals_pyagrums(rows):
+    import pyagrum
+
+    learned, peer = sepset.learn(rows, method="hill-climb", score="bic"), pyagrum.BNLearner(rows.astype(str))
+    peer.useScoreBIC().useNoPrior()
+    bits = sum(peer.score(name, list(learned.parents(name))) for name in learned.variables)
+    assert learned.report.score == pytest.approx(bits * math.log(2), rel=1e-9)
+
+
 @settings(max_examples=20)
 @given(rng=generators)
 def test_gaussian_bic(rng):
