@@ -13,6 +13,7 @@ from sepset.data.histogram import Histogram
 from sepset.data.levels import levels_of
 from sepset.data.numerals import MISSING_MARKS, doubt_about, has_digit, is_code
 from sepset.data.survey import Survey
+from sepset.model.labels import visible
 from sepset.model.variable import Continuous, Name, Variable
 from sepset.runtime.errors import DataError, ModelError, listing
 
@@ -164,7 +165,7 @@ def _are_tidy_labels(survey: Survey) -> bool:
     cells = survey.cells
     if survey.numbers or not 0 < len(cells) <= _FEW_NUMBERS or cells.total() <= 2 * len(cells):
         return False
-    words = {cell.casefold() for cell in cells if type(cell) is str and cell == cell.strip()} - MISSING_MARKS
+    words = {cell.casefold() for cell in cells if type(cell) is str and cell == visible(cell)} - MISSING_MARKS
     return len(words) == len(cells) and (survey.declared or not has_digit("".join(words)))
 
 

@@ -50,8 +50,9 @@ def as_number(value: object) -> int | float | None:
 
 
 def visible(text: str) -> str:
-    """Without the differences that a reader would not see: in spaces, and in how Unicode spells a letter."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).split())
+    """Without the differences that mean nothing: in spaces, in how Unicode spells a letter, and a full stop."""
+    text = " ".join((text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_INVISIBLE)).split())
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
 
 
 def _meaning(value: object, loose: bool) -> Hashable:

@@ -34,7 +34,8 @@ def confirmed(
     """
     families, seen = list(enumerate(graph)), 1 - sample.summary.gaps / sample.summary.rows
     gains = -fitted.gains(families)
-    penalties = gains + scored.gains(families)
+    with np.errstate(invalid="ignore"):  # parents that could not join have infinite gains, and are not looked at
+        penalties = gains + scored.gains(families)
     doubts = sorted(
         (round(support / penalties[child, parent], 6), child, parent)
         for child, parents in families
