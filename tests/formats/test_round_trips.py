@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,3 +102,11 @@ def test_a_damaged_file_gives_a_model_or_a_model_error(module, rng):
             assert str(error)
         else:
             assert all(np.isfinite(factor.values).all() for factor in model.factors)
+
+
+def test_a_fitted_network_of_version_1_opens():
+    model = sepset.load(Path(__file__).with_name("version_1_fitted.json"))
+    assert model.missing == (-999,) and model.parents("y") == ("x",)
+    assert sepset.marginals(model, {"kind": "b"})["x"].mean == pytest.approx(7)
+    updated = sepset.update(model, pd.DataFrame({"kind": ["b"], "x": [12.0], "y": [0.0]}))
+    assert updated.node("x").intercept.tolist() == pytest.approx([1.5, 8])

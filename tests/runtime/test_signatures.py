@@ -1,11 +1,13 @@
 """Kernels that Python calls without Numba's dispatch must always be given the same types."""
 
 import numba
+import numpy as np
 import oracle
 import pytest
 
 import sepset
 from sepset.inference.exact import execute, order, schedule, simplify, tree
+from sepset.learning.structure import climbing, discrete, gaussian, orders
 
 
 @pytest.mark.kernels
@@ -18,3 +20,33 @@ def test_each_kernel_is_compiled_once(commute):
     for kernel in (simplify.simplify, order.greedy_order, tree.build_tree, schedule.schedule):
         assert len(kernel.signatures) == 1
     assert len(execute.solve.signatures) == 2  # with and without tiles
+
+
+@pytest.mark.kernels
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="types are looked at only with NUMBA_BOUNDSCHECK=1")
+def test_each_kernel_of_the_searches_is_compiled_once(commute):
+    frame = sepset.sample(commute, 300, seed=0).assign(
+        x=np.arange(300) ** 0.5, y=np.arange(300) % 7 / 3 + np.arange(300)
+    )
+    for table in (
+        frame,
+        frame[["rain"]],
+        frame[["x"]],
+        frame[["x", "y"]],
+        frame.mask(np.eye(*frame.shape, dtype=bool)),
+    ):
+        for options in (
+            {},
+            {"method": "hill-climb", "weights": np.full(300, 0.3)},
+            {"continuous": "gaussian", "effort": 1},
+        ):
+            sepset.learn(table, **options)
+    sepset.learn(frame, required=[("rain", "late")], tiers=["rain", "late"], max_parents=np.int32(2), query_time=1e-9)
+    for kernel in (
+        climbing._advance,
+        orders._advance,
+        discrete.count_and_score,
+        gaussian.score_spread,
+        simplify.simplify,
+    ):
+        assert len(kernel.signatures) == 1

@@ -5,14 +5,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from sepset.data.numerals import MISSING_MARKS, NO_NUMBER, has_digit, is_code, numbers_of
+from sepset.data.numerals import MISSING_MARKS, NEVER_LABELS, NO_NUMBER, has_digit, is_code, numbers_of
 from sepset.data.states import states_of
 from sepset.data.survey import Survey
 from sepset.model.labels import Label, as_number
 from sepset.model.variable import Name
 from sepset.runtime.errors import listing
 
-_NEVER_LABELS = {"", "?", "#n/a", "nan", "<na>"}
 _SHOWN = 4
 
 
@@ -22,7 +21,7 @@ def levels_of(name: Name, cells: Mapping[Any, int], survey: Survey) -> tuple[lis
     spelt = _spelt_numbers([cell for cell in cells if cell is not None and words.get(cell) not in NO_NUMBER], survey)
     labels: collections.Counter[Any] = collections.Counter()
     for cell, count in cells.items():
-        if cell is not None and words.get(cell) not in (NO_NUMBER if spelt else _NEVER_LABELS):
+        if cell is not None and words.get(cell) not in (NO_NUMBER if spelt else NEVER_LABELS):
             labels[spelt.get(cell, cell)] += count
     states = states_of(labels, f"column {name!r}", quietly=True) if labels.total() else []
     if survey.declared and set(states) <= set(cells):

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from sepset.model.labels import as_number, plain
 
-# In any column these are missing, unless a model's variable has such a state.
-MISSING_MARKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>"})
+_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+NEVER_LABELS = frozenset({"", "?", "nan", "<na>", "\\n", *_SHEET_ERRORS})
+MISSING_MARKS = NEVER_LABELS | {"na", "n/a", "null"}  # in any column, unless a model's variable has such a state
 NO_NUMBER = MISSING_MARKS | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "missing", "unknown"}
 NO_MEASUREMENT = NO_NUMBER | {"none"}  # among counts it may mean zero
 DOUBT_ADVICE = "Say which mark is that of decimals (decimal)."

@@ -177,7 +177,8 @@ def _mostly_numbers(measured: Histogram, spelt: Survey) -> bool:
     others = spelt.crowded + spelt.cells.total() - sum(spelt.cells[cell] for cell in doubtful)
     if not others:
         return bool(measured.total or doubtful)
-    return measured.distinct + len(doubtful) > _FEW_WHOLE_NUMBERS and 10 * others < measured.total + len(doubtful)
+    share = 1 if len(spelt.cells) - len(doubtful) <= 2 else 10  # one or two texts are marks, however common
+    return measured.distinct + len(doubtful) > _FEW_WHOLE_NUMBERS and share * others < measured.total + len(doubtful)
 
 
 def _are_levels(measured: Histogram) -> bool:
