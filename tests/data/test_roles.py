@@ -154,7 +154,7 @@ def test_a_mark_among_numbers_means_the_same_among_labels(tmp_path, mark):
 def test_stray_text_among_numbers_is_named():
     with pytest.raises(sepset.DataError, match=r"row 300, column 'x': .*'12 kg'.*missing"):
         fitted([*MEASURED, "12 kg"])
-    with pytest.raises(sepset.DataError, match="row 300, .*'refused'"):
+    with pytest.raises(sepset.DataError, match=r"row 300, .*'refused'"):
         fitted([*MEASURED, *["refused"] * 100])
     with pytest.raises(sepset.DataError, match=r"row 0, .*decimals or thousands"):
         fitted([f"{n},250" for n in range(1, 99)])
