@@ -154,6 +154,7 @@ def test_without_a_model_what_is_unclear_is_named(tmp_path, text, message):
         (PEOPLE.to_csv(index=False, header=False), {}, [0, 1, 2], 30),
         ("0,0,1\n1,0,1\n", {}, [0, 1, 2], 2),
         ("2019,2020,2021\n1,0,1\n", {}, ["2019", "2020", "2021"], 1),
+        ("mark,name\ngood,a\nAverage,b\n", {}, ["mark", "name"], 2),
         ("land,2019,2020\na,1,0\nb,5,7\n", {}, ["land", "2019", "2020"], 2),
         ("Results, May\n\ntown,height\n" + "a,1\n" * 9, {}, ["town", "height"], 9),
         ("milk,egg\nmilk,egg\nmilk,no egg\nno milk,egg\n", {"header": 1}, ["milk", "egg"], 3),

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sepset.data.kinds import DECIMAL, ROW_NOUN
-from sepset.data.numerals import DecimalMark
+from sepset.data.numerals import DecimalMark, has_digit
 from sepset.data.tables.header import Header
 from sepset.runtime.arrays import Flags, Ints
 
@@ -98,7 +98,7 @@ def _without_footer(pieces: Iterable[TextRows], noun: str, notices: list[str]) -
 
 
 def _footer(rows: TextRows) -> list[int]:
-    """The last rows, while each starts with a text that no other row has: a word for a total, or a lone remark."""
+    """The last rows, while each starts with a text that no other row has: a total of numbers, or a lone remark."""
     start, found = max(len(rows.lines) - _FOOTER_ROWS, 0), []
     tail = zip(*(column.to_pylist() for column in rows.cells.slice(start).columns), strict=True)
     filled = {
@@ -112,10 +112,11 @@ def _footer(rows: TextRows) -> list[int]:
     block = max((place for place, alone in enumerate(lone) if not alone), default=len(order))
     gap = block + 1 < len(order) and rows.lines[order[block + 1]] > rows.lines[order[block]] + 1
     for place in reversed(range(len(order))):
-        column, text = next(iter(filled[order[place]].items()))
-        remark = len(filled[order[place]]) == 1 and (_REMARK.match(text) or (gap and place > block and " " in text))
+        (column, text), *others = filled[order[place]].items()
+        remark = not others and (_REMARK.match(text) or (gap and place > block and " " in text))
+        total = _TOTAL.fullmatch(text) and others and all(has_digit(cell) or cell == "-" for _, cell in others)
         unique = pc.sum(pc.equal(pc.utf8_trim_whitespace(rows.cells[column]), text)).as_py() == 1
-        if not (unique and (remark or _TOTAL.fullmatch(text))):
+        if not (unique and (remark or total)):
             break
         found.append(order[place])
     return found

@@ -60,13 +60,9 @@ class Scores:
                 functools.partial(_packed, self._cards, weight_unit(*sample.summary.weight_range))
             ).kept(0)
             self._local = None if parts.lazy else self._packed.collect(lambda rows: rows)[0]
-        scorer = (
-            self._mixed
-            if len(self._cards) and self._continuous
-            else self._gaussian
-            if self._continuous
-            else self._discrete
-        )
+        scorer = self._discrete
+        if self._continuous:
+            scorer = self._mixed if len(self._cards) else self._gaussian
         tolerance = _ROUNDING * max(weight, 1e3) * (1e3 if self._continuous else 1.0)
         self.cache = Cache(len(sample.scope.scope), scorer, tolerance, arc_penalty)
 
