@@ -117,3 +117,16 @@ threading.Thread(target=late).start()
 @pytest.mark.parametrize("script", [FORK_DURING_A_FIRST_QUERY, WORK_AFTER_THE_MAIN_THREAD], ids=["fork", "late"])
 def test_threads_at_awkward_moments(script):
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120) == "0.25\n"
+
+
+def test_the_first_item_that_fails_gives_the_error():
+    second_failed = threading.Event()
+
+    def fail(item):
+        if item == 0:
+            second_failed.wait(0.5)  # with one core, the second never runs
+        second_failed.set()
+        raise ValueError(item)
+
+    with pytest.raises(ValueError, match="0"):
+        parallel_map(fail, range(2))

@@ -56,19 +56,14 @@ class CodedFrame:
         )
         self._sources = {position: column for position, column in places.items() if position not in unread}
 
-        def read(position: int) -> NDArray[Any] | DataError:
-            try:
-                return read_column(self._sources[position], model.scope[position], on_unknown)
-            except DataError as error:
-                return error
+        def read(position: int) -> NDArray[Any]:
+            return read_column(self._sources[position], model.scope[position], on_unknown)
 
         # Arrow and Polars let go of the GIL while they find a column's distinct values.
         found = parallel_map(read, self._sources) if self.length > THREADED_ROWS else map(read, self._sources)
         self.columns: dict[int, States] = {}
         self.values: dict[int, Floats] = {}
         for position, cells in zip(self._sources, found, strict=True):
-            if isinstance(cells, DataError):
-                raise cells
             (self.columns if model.scope[position].states else self.values)[position] = cells
 
     def evidence(self, row: int) -> dict[Name, Label]:

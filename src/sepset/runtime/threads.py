@@ -40,9 +40,13 @@ if hasattr(os, "register_at_fork"):
 def parallel_map(
     function: Callable[[Item], Result], items: Iterable[Item], most_threads: float = math.inf
 ) -> list[Result]:
-    """`function` of each item, in order. The caller works too, so Ctrl-C is seen after each of its items."""
+    """`function` of each item, in order. The caller works too, so Ctrl-C is seen after each of its items.
+
+    Where several items fail, the error is that of the first, as it would be without threads.
+    """
     pending = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
 
     def work() -> None:
         try:
@@ -51,7 +55,11 @@ def parallel_map(
                     position, item = pending.pop()
                 except IndexError:
                     return
-                results[position] = function(item)
+                try:
+                    results[position] = function(item)
+                except Exception as error:
+                    errors[position] = error
+                    return
         finally:
             pending.clear()  # after an error, the other threads stop as well
 
@@ -67,6 +75,8 @@ def parallel_map(
         wait(started)
     for helper in started:
         helper.result()
+    if errors:
+        raise errors[min(errors)]
     return [results[position] for position in range(len(results))]
 
 

@@ -45,11 +45,12 @@ class Questions(Case):
                 f"ask for {listing(discrete)}, and then for the others given each of their states"
             )
         groups = self.groups(continuous, together=continuous)
-        weighed = Weighed(self, groups)
         if not continuous:
+            weighed = Weighed(self, groups)
             return weighed.ask(queries.joint, discrete) if weighed.network else Joint([], 1.0)
         own = next(group for group in groups if continuous[0] in group.nodes)
-        means, covariances = self._moments(own, continuous)
+        logs, means, covariances = self._moments(own, continuous)
+        weighed = Weighed(self, groups, [logs if group is own else self.solve(group).log_densities for group in groups])
         weighed.marginals([])  # notices impossible evidence
         kept = np.flatnonzero(weights := weighed.weights(own))
         return JointDensity([self.model.scope[at] for at in positions], weights[kept], means[kept], covariances[kept])
@@ -74,8 +75,8 @@ class Questions(Case):
                     f"with {listing(sorted(summed, key=str))} summed out, the continuous variables have "
                     "a mixture whose peak cannot be found exactly; assign these too (over)"
                 )
-            means, covariances = self._moments(group, nodes)
-            logs.append(self.solve(group).log_densities - np.linalg.slogdet(2 * math.pi * covariances)[1] / 2)
+            log_densities, means, covariances = self._moments(group, nodes)
+            logs.append(log_densities - np.linalg.slogdet(2 * math.pi * covariances)[1] / 2)
             modes.append((nodes, means))
         weighed, explanations = Weighed(self, groups, logs), []
         for best in weighed.ask(queries.top_k, k=k, over=discrete) if weighed.network else [Explanation({}, 0.0)]:
@@ -134,11 +135,12 @@ class Questions(Case):
             _draw_forwards(split, node, codes, values)
         return [(codes if variable.states else values)[split.slots[at]] for at, variable in enumerate(self.model.scope)]
 
-    def _moments(self, group: Group, nodes: list[int]) -> tuple[Floats, Floats]:
-        """The nodes' means and covariance matrix, for each state of the group's switches."""
+    def _moments(self, group: Group, nodes: list[int]) -> tuple[Floats, Floats, Floats]:
+        """For each state of the group's switches: its log density, and the nodes' means and covariance matrix."""
         listed = np.array(nodes, np.int64)
         posterior = self.solve(group, (listed.repeat(len(nodes)), np.tile(listed, len(nodes))))
-        return posterior.values[:, listed], posterior.covariances.reshape(len(posterior.values), len(nodes), len(nodes))
+        covariances = posterior.covariances.reshape(len(posterior.values), len(nodes), len(nodes))
+        return posterior.log_densities, posterior.values[:, listed], covariances
 
 
 def _draw_forwards(split: Split, node: int, codes: Codes, values: Floats) -> None:

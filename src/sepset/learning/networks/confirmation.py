@@ -46,8 +46,7 @@ def confirmed(
 
     def score_of(graph: Graph) -> float:
         families = Families(sample.scope, graph)
-        training = Training(sample, families, prior := prior_of(families, "uniform", _SLIGHT_PRIOR))
-        run = training.improve(training.estimator.estimate(completed.sum(families.counted) + prior), stopping)
+        run = Training(sample, families, prior_of(families, "uniform", _SLIGHT_PRIOR)).resume(completed, stopping)
         return run.objective * sample.summary.weight + scored.score(graph) - fitted.score(graph)
 
     waiting, best = [doubts] * bool(doubts), score_of(graph) if doubts else 0.0

@@ -76,7 +76,7 @@ def fit(
         return fit_markov(sample, model, links, markov_prior_weight(prior, prior_weight), stopping, generator)
     families = Families(sample.scope, _graph(sample.scope, links))
     training = Training(sample, families, prior_of(families, prior, prior_weight))
-    own = _parameters_of(model, families) if model and (sample.summary.gaps == sample.summary.rows).any() else None
+    own = _parameters_of(model, families) if model and sample.summary.latent else None
     return finished(training, training.run(stopping, generator, n_init, own), "", name=model.name if model else "")
 
 
@@ -150,7 +150,7 @@ def number_from_zero(value: object, name: str) -> float:
 
 def _sample_for(model: Network, frame: Any, reading: Reading) -> Sample:
     sample = sample_for(model, frame, reading)
-    if absent := [sample.scope.variables[at] for at in np.flatnonzero(sample.summary.gaps == sample.summary.rows)]:
+    if absent := [sample.scope.variables[at] for at in sample.summary.latent]:
         warn(f"the table has no cell of {listing(absent)}, taken as latent", ColumnNotice)
     return sample
 

@@ -7,14 +7,13 @@ import numpy as np
 from scipy import optimize
 
 from sepset.inference.exact import answers
-from sepset.inference.exact.batch import Cases, solve_cases
 from sepset.inference.exact.engine import Engine, Request
 from sepset.inference.exact.planner import Limits
 from sepset.inference.exact.simplify import GRADIENTS
 from sepset.learning.networks.pseudolikelihood import Conditionals, value_and_gradient
 from sepset.learning.networks.report import report_on
 from sepset.learning.networks.sample import Rows, Sample
-from sepset.learning.networks.statistics import Tables
+from sepset.learning.networks.statistics import Tables, expected_counts
 from sepset.learning.networks.training import Stopping, warn_unless_converged
 from sepset.model.factor import Factor
 from sepset.model.networks import MarkovNetwork
@@ -50,7 +49,7 @@ def fit_markov(
     tables = Tables(scope, scopes + list({frozenset(edge): edge for edge in edges}.values()))
     seen = sample.parts.sum(tables.count)
     start = _independent(sample, tables)
-    latent = np.flatnonzero(summary.gaps == summary.rows)
+    latent = summary.latent
     first = start + generator.standard_normal(len(start)) * np.repeat(
         [np.isin(one, latent).any() for one in tables.scopes], np.diff(tables.first_cell)
     )
@@ -150,10 +149,8 @@ def _likelihood(sample: Sample, tables: Tables) -> _Objective:
 
 
 def _given_rows(engine: Engine, rows: Rows) -> Floats:
-    batch = solve_cases(
-        engine, GRADIENTS, (), Cases(dict(enumerate(rows.codes)), len(rows.weights), rows.weights), Limits()
-    )
-    return np.concatenate([[rows.weights @ batch.answers[-1]], batch.counts])
+    counts, logs = expected_counts(engine, rows.codes, rows.weights)
+    return np.concatenate([[rows.weights @ logs], counts])
 
 
 def _below_zero(tables: Tables, logs: Floats) -> Floats:

@@ -111,8 +111,8 @@ def sample_by_look(
                 warn(f"the column {role.column!r} {verdict}{role.note}", ColumnNotice)
         variables = [*(role.variable for role in roles if role.variable is not None), *latent]
         sample = _sample(pieces, variables, roles, places, reading)
-        for name, gaps in zip(sample.scope.variables, sample.summary.gaps, strict=True):
-            if gaps == sample.summary.rows and name in places:
+        for position in sample.summary.latent:
+            if (name := sample.scope.variables[position]) in places:
                 raise DataError(f"no cell of the column {name!r} can be used; leave it out (columns)")
         return sample
 
@@ -219,20 +219,12 @@ def _coded(scope: Scope, places: Mapping[Name, int] | None, on_unknown: OnFault,
     count, discrete = len(piece.weights), len(scope.scope) - len(scope.continuous)
     codes, values = np.empty((discrete, count), np.int16), np.empty((len(scope.continuous), count))
 
-    def read(position: int) -> DataError | None:
+    def read(position: int) -> None:
         cells, empty = (codes[position], MISSING) if position < discrete else (values[position - discrete], math.nan)
-        try:
-            cells[:] = (
-                read_column(sources[position], scope.scope[position], on_unknown, _ADVICE)
-                if position in sources
-                else empty
-            )
-        except DataError as error:
-            return error
-        return None
+        column = sources.get(position)
+        cells[:] = empty if column is None else read_column(column, scope.scope[position], on_unknown, _ADVICE)
 
-    for error in filter(None, piece.each(read, range(len(scope.scope)))):
-        raise error
+    piece.each(read, range(len(scope.scope)))
     known = (codes.max(axis=0, initial=MISSING) != MISSING) | ~np.isnan(values).all(axis=0)
     rows = Rows(codes, values, piece.weights, np.arange(count)).where(known & (piece.weights > 0))
     return rows._replace(positions=np.arange(len(rows.weights)))

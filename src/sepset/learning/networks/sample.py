@@ -87,6 +87,11 @@ class Summary:
     def rows(self) -> int:
         return sum(self.lengths)
 
+    @property
+    def latent(self) -> list[int]:
+        """The variables of which no row has a cell."""
+        return np.flatnonzero(self.gaps == self.rows).tolist()
+
 
 @dataclasses.dataclass
 class Sample:

@@ -78,11 +78,8 @@ class Search:
         with Progress("Structural EM", _ROUNDS) as progress:
             for left in reversed(range(_ROUNDS)):
                 families = Families(sample.scope, graph)
-                training = Training(sample, families, prior := prior_of(families, "uniform", 1.0))
-                if parts is sample.parts:
-                    run = training.run(stopping, generator)
-                else:
-                    run = training.improve(training.estimator.estimate(parts.sum(families.counted) + prior), stopping)
+                training = Training(sample, families, prior_of(families, "uniform", 1.0))
+                run = training.run(stopping, generator) if parts is sample.parts else training.resume(parts, stopping)
                 parts = completed_parts(sample, training.model(run.model.parameters), int(generator.integers(2**63)))
                 found = self._once(sample, parts, graph, self.effort / (10 if left else 1), generator, deadline)
                 graph = found.graph

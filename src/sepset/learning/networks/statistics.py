@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from sepset.inference.exact.batch import Cases, solve_cases
+from sepset.inference.exact.engine import Engine
 from sepset.inference.exact.flat import starts_of
 from sepset.inference.exact.planner import Limits
 from sepset.inference.exact.simplify import GRADIENTS
@@ -19,7 +20,7 @@ from sepset.learning.structure.rules import Graph, cell_count
 from sepset.model.factor import table_shape
 from sepset.model.networks import Network
 from sepset.runtime.arrays import Codes, Floats, Ints, Shorts
-from sepset.runtime.compilation import kernel, vector_kernel
+from sepset.runtime.compilation import kernel
 from sepset.runtime.memory import require_memory
 from sepset.runtime.threads import parallel_map, spans
 
@@ -91,7 +92,7 @@ class Families:
 
     def expected(self, model: Split, rows: Rows) -> Statistics:
         if not self.members:
-            counts, logs = _expected_counts(model, rows.codes, rows.weights)
+            counts, logs = expected_counts(model.engine, rows.codes, rows.weights)
             return Statistics(counts, [], float(rows.weights @ logs))
         from sepset.inference.gaussian.rows import completed
 
@@ -107,7 +108,7 @@ class Families:
                 own.scatter += np.stack(
                     [np.bincount(cells, pair, len(own.weights)) for pair in spread.T], axis=1
                 ).reshape(-1, size, size)
-            counts, _ = _expected_counts(model, filled.codes, weights)
+            counts, _ = expected_counts(model.engine, filled.codes, weights)
             total += Statistics(counts, moments, float(rows.weights[piece.rows] @ piece.log_likelihoods))
         return total
 
@@ -140,11 +141,11 @@ def cells_of_rows(codes: Shorts, cards: Ints, variables: tuple[int, ...]) -> Cod
     return cells
 
 
-def _expected_counts(model: Split, codes: Shorts, weights: Floats) -> tuple[Floats, Floats]:
+def expected_counts(engine: Engine | None, codes: Shorts, weights: Floats) -> tuple[Floats, Floats]:
     """And each row's log-likelihood."""
-    if model.engine is None:
+    if engine is None:
         return np.empty(0), np.zeros(len(weights))
-    batch = solve_cases(model.engine, GRADIENTS, (), Cases(dict(enumerate(codes)), len(weights), weights), Limits())
+    batch = solve_cases(engine, GRADIENTS, (), Cases(dict(enumerate(codes)), len(weights), weights), Limits())
     return batch.counts, batch.answers[-1]
 
 
@@ -156,19 +157,8 @@ def _count(
     for first in range(0, len(weights), _BLOCK):
         block, own = cells[: min(_BLOCK, len(weights) - first)], weights[first:]
         for table in range(len(first_cell)):
-            _find_known_cells(codes, cards, slots[first_slot[table] : first_slot[table + 1]], first, block)
+            find_cells(codes, cards, slots[first_slot[table] : first_slot[table + 1]], first, block)
             target = counts[first_cell[table] :]
             for row in range(len(block)):
                 if block[row] >= 0:
                     target[np.uint64(block[row])] += own[row]
-
-
-@vector_kernel
-def _find_known_cells(codes: Shorts, cards: Ints, variables: Ints, first: int, cells: Ints) -> None:
-    """As `find_cells`, but a row that lacks a variable gets a negative cell."""
-    for row in range(len(cells)):
-        cells[row] = 0
-    for variable in variables:
-        states, card = codes[variable, first:], cards[variable]
-        for row in range(len(cells)):
-            cells[row] = cells[row] * card + states[row] if states[row] >= 0 else -1

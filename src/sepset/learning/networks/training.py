@@ -12,6 +12,7 @@ from sepset.learning.moments import Moments
 from sepset.learning.networks.parameters import Estimator, Parameters, log_likelihood_of
 from sepset.learning.networks.sample import Rows, Sample
 from sepset.learning.networks.statistics import Families, Statistics
+from sepset.learning.partitions import Partitions
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import ImpossibleEvidence, NotConverged, warn
 
@@ -34,6 +35,7 @@ class Fitted(NamedTuple):
 class Training:
     def __init__(self, sample: Sample, families: Families, prior: Statistics) -> None:
         self.sample, self.families, self.estimator = sample, families, Estimator(families)
+        self._prior = prior
         self._known = sample.parts.map(Rows.complete).sum(families.counted) + prior
         self._template: Split | None = None
 
@@ -44,7 +46,7 @@ class Training:
         summary = self.sample.summary
         if not summary.incomplete:
             return Run(Fitted(self.estimator.estimate(self._known), self._known), [], True)
-        if not (latent := set(np.flatnonzero(summary.gaps == summary.rows).tolist())):
+        if not (latent := set(summary.latent)):
             return self.improve(self._plain_start, stopping)
         starts = [self._random_start(latent, generator, None if number else own) for number in range(n_init)]
         if n_init == 1:
@@ -62,6 +64,10 @@ class Training:
         return run_em(
             self._step, Fitted(start, self._known), stopping.max_iter, stopping.tol, deadline=stopping.deadline
         )
+
+    def resume(self, completed: Partitions[Rows], stopping: Stopping) -> Run[Fitted]:
+        """From the fit to rows whose missing cells were drawn earlier."""
+        return self.improve(self.estimator.estimate(completed.sum(self.families.counted) + self._prior), stopping)
 
     def model(self, parameters: Parameters) -> Split:
         """Every step's model shares the first one's plans."""

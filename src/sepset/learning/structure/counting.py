@@ -101,14 +101,14 @@ def count_sets(rows: Packed, members: Ints, counts: Floats) -> None:
 
 
 @vector_kernel
-def find_cells(codes: Shorts, cards: Ints, variables: Ints, first: int, cells: Codes) -> None:
-    """Each row's cell in a table over the variables, for the rows from `first` on."""
+def find_cells(codes: Shorts, cards: Ints, variables: Ints, first: int, cells: Codes | Ints) -> None:
+    """Each row's cell in a table over the variables, for the rows from `first` on. It is negative if one is missing."""
     for row in range(len(cells)):
         cells[row] = 0
     for variable in variables:
         states, card = codes[variable, first:], np.int32(cards[variable])
         for row in range(len(cells)):
-            cells[row] = cells[row] * card + states[row]
+            cells[row] = cells[row] * card + states[row] if states[row] >= 0 else -1
 
 
 @lean_kernel
