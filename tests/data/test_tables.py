@@ -184,6 +184,16 @@ def test_pieces_change_nothing(tmp_path, monkeypatch, encoding, size):
     assert read(tmp_path, text, encoding).equals(expected) and expected.to_numpy().tolist() == frame.to_numpy().tolist()
 
 
+def test_an_encoding_and_a_decimal_mark_that_are_stated(tmp_path):
+    text = "town;height\n" + "".join(f"Тверь;{n}.250\n" for n in range(1, 40))
+    for mark, scale in ((".", 1), (",", 1000)):
+        model = model_of(tmp_path, text, "cp1251", decimal=mark)
+        assert model.node("height").intercept.item() == pytest.approx(20.25 * scale)
+    with pytest.warns(UserWarning, match="read as Windows-1252"):
+        sepset.TableFile(tmp_path / "people.csv").read()
+    assert sepset.TableFile(tmp_path / "people.csv", encoding="cp1251").read()["town"].iloc[0] == "Тверь"
+
+
 def test_spreadsheets(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         PEOPLE.to_excel(book, sheet_name="people", index=False, startrow=3, startcol=1)

@@ -55,6 +55,14 @@ def test_a_markov_network(client, rows):
     assert_same(*found, rows)
 
 
+def test_updates_and_checks(client, network, rows):
+    fitted = sepset.fit(network, rows[:100])
+    assert_same(sepset.update(fitted, spread(rows)), sepset.update(fitted, rows), rows)
+    for check in (sepset.arc_confidence, sepset.cross_validate):
+        found, expected = (check(table, 2, method="chow-liu") for table in (spread(rows), rows))
+        assert found.round(9).equals(expected.round(9))
+
+
 def test_predictions_stay_lazy(client, network, rows, with_gaps):
     frame = with_gaps(rows, 0.2)
     for verb, arguments in ((sepset.predict, ["d"]), (sepset.log_likelihood, [])):

@@ -111,6 +111,12 @@ def test_rules_hold(rows, method):
     assert max(len(learned.parents(name)) for name in learned.variables) == 1
 
 
+def test_a_score_makes_a_tree_a_forest_and_a_penalty_thins_any_graph(rows):
+    tree, forest = (sepset.learn(rows, method="chow-liu", score=score) for score in (None, "bic"))
+    assert sepset.markov_blanket(tree, "i") and not sepset.markov_blanket(forest, "i") and len(forest.arcs) == 7
+    assert not sepset.learn(rows, arc_penalty=1e5).arcs
+
+
 def test_a_copy_of_a_column_hangs_on_it_alone(network, rows):
     learned = sepset.learn(rows.assign(d2=rows["d"].cat.rename_categories(["x", "y", "z"]), same="x"))
     assert [arc for arc in learned.arcs if {"d2", "same"} & set(arc)] == [("d", "d2")]
