@@ -4,32 +4,27 @@ import functools
 import gzip
 import time
 import warnings
-from statistics import median
 
 import numpy as np
 import pandas as pd
-from harness import DATA, figure, isolated, print_header, print_row, ratio_text, seconds_text, timed
+from harness import (
+    DATA,
+    figure,
+    isolated,
+    peer_seconds,
+    print_header,
+    print_row,
+    ratio_text,
+    seconds,
+    seconds_text,
+    timed,
+)
 from scipy import sparse, special, stats
-from threadpoolctl import threadpool_limits
 
 import sepset
 from sepset.runtime.threads import thread_count
 
 warnings.simplefilter("ignore")
-
-
-def seconds(call, budget=1.0):
-    """The median of the calls after the first, and a result."""
-    result = call()
-    time.sleep(0.2)  # another library's threads may still be spinning
-    return median(timed(lambda _: call(), range(2000), budget)[0]), result
-
-
-def peer_seconds(call):
-    """The better of one thread and all."""
-    with threadpool_limits(1):
-        alone = seconds(call)
-    return min(alone, seconds(call), key=lambda pair: pair[0])
 
 
 def clusters(rows, width, count):

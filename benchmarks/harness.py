@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 DATA = Path(os.environ.get("SEPSET_DATA") or Path(__file__).parents[2] / "shared" / "data")
 PEER_BYTES = 18 * 10**9
 _unpacked = tempfile.TemporaryDirectory()
@@ -39,6 +41,26 @@ def timed(call, inputs, budget=1.0, before=lambda: None):
         if budget < 0:
             break
     return times, results
+
+
+def seconds(call, budget=1.0):
+    """The median of the calls after the first, and a result."""
+    result = call()
+    time.sleep(0.2)  # another library's threads may still be spinning
+    return statistics.median(timed(lambda _: call(), range(2000), budget)[0]), result
+
+
+def peer_seconds(call):
+    """The better of one thread and all."""
+    with threadpool_limits(1):
+        alone = seconds(call)
+    return min(alone, seconds(call), key=lambda pair: pair[0])
+
+
+def once(call):
+    """The seconds of one call that takes long, and its result."""
+    times, results = timed(lambda _: call(), [None])
+    return times[0], results[0]
 
 
 def isolated(function, *arguments, seconds=300):

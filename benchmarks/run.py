@@ -16,6 +16,7 @@ MODULES = {
     **dict.fromkeys(
         ["climbing", "agrum", "recovery", "scores", "held_out", "em", "gaussian", "sachs", "other_learning"], "learning"
     ),
+    **dict.fromkeys(["baum_welch", "decoding"], "hidden"),
     "commands": "commands",
 }
 

@@ -10,14 +10,19 @@ if TYPE_CHECKING:
     from sepset import families as families
     from sepset.data.tables import TableFile as TableFile
     from sepset.estimators.bayesian_regression import BayesianLinearRegression as BayesianLinearRegression
+    from sepset.estimators.crf import ChainCRF as ChainCRF
     from sepset.estimators.factor_analysis import FactorAnalysis as FactorAnalysis
     from sepset.estimators.factor_analysis import ProbabilisticPCA as ProbabilisticPCA
     from sepset.estimators.glm import GLMClassifier as GLMClassifier
     from sepset.estimators.glm import GLMRegressor as GLMRegressor
+    from sepset.estimators.hidden_markov import HiddenMarkovModel as HiddenMarkovModel
+    from sepset.estimators.kalman import KalmanFilter as KalmanFilter
+    from sepset.estimators.markov_chain import MarkovChain as MarkovChain
     from sepset.estimators.matrix_factorization import MatrixFactorization as MatrixFactorization
     from sepset.estimators.mixture import Mixture as Mixture
     from sepset.estimators.naive_bayes import NaiveBayes as NaiveBayes
     from sepset.estimators.network_classifier import NetworkClassifier as NetworkClassifier
+    from sepset.estimators.tagger import Tagger as Tagger
     from sepset.estimators.topics import LatentDirichletAllocation as LatentDirichletAllocation
     from sepset.estimators.topics import RestrictedBoltzmannMachine as RestrictedBoltzmannMachine
     from sepset.inference.evidence import Likelihood as Likelihood
@@ -69,12 +74,17 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "data.tables": ["TableFile"],
     "estimators.bayesian_regression": ["BayesianLinearRegression"],
+    "estimators.crf": ["ChainCRF"],
     "estimators.factor_analysis": ["FactorAnalysis", "ProbabilisticPCA"],
     "estimators.glm": ["GLMClassifier", "GLMRegressor"],
+    "estimators.hidden_markov": ["HiddenMarkovModel"],
+    "estimators.kalman": ["KalmanFilter"],
+    "estimators.markov_chain": ["MarkovChain"],
     "estimators.matrix_factorization": ["MatrixFactorization"],
     "estimators.mixture": ["Mixture"],
     "estimators.naive_bayes": ["NaiveBayes"],
     "estimators.network_classifier": ["NetworkClassifier"],
+    "estimators.tagger": ["Tagger"],
     "estimators.topics": ["LatentDirichletAllocation", "RestrictedBoltzmannMachine"],
     "inference.evidence": ["Likelihood"],
     "inference.queries": ["joint", "log_partition", "log_probability", "marginals", "most_probable", "plan", "top_k"],

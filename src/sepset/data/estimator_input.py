@@ -93,8 +93,12 @@ class Columns:
         start = self.frame.place(row) if labelled and self.frame else f"row {self.first_row + row}"
         return start if column is None else f"{start}, {self.title(column)}"
 
+    @property
+    def is_matrix_of_numbers(self) -> bool:
+        return self.frame is None and self.matrix.dtype.kind != "b"
+
     def is_numeric(self, column: int) -> bool:
-        return self.matrix.dtype.kind != "b" if self.frame is None else self.frame.is_numeric(self._order[column])
+        return self.is_matrix_of_numbers if self.frame is None else self.frame.is_numeric(self._order[column])
 
     def is_categorical(self, column: int) -> bool:
         return self.frame is not None and self.frame.is_categorical(self._order[column])

@@ -11,7 +11,7 @@ from sepset.data.cells import codes_of, match_columns, spelt_like
 from sepset.data.column import Column, Fault
 from sepset.data.kinds import Cells, wrapped
 from sepset.data.numerals import DOUBT_ADVICE
-from sepset.model.labels import Label, LabelIndex
+from sepset.model.labels import Label, LabelIndex, label_array
 from sepset.model.networks import Network
 from sepset.model.variable import Name, Variable
 from sepset.runtime.arrays import MISSING, Floats
@@ -126,5 +126,5 @@ def labelled_frame(variables: Sequence[Variable], cells: Sequence[Any] | States)
                 column, dtype=text_types[variable.states], validate=False
             )
         else:
-            columns[variable.name] = np.array(variable.states, None if len(kinds) == 1 else object).take(column)
+            columns[variable.name] = label_array(variable.states).take(column)
     return pd.DataFrame(columns, copy=False)

@@ -146,6 +146,14 @@ def check_argument(name: str, value: Any, allowed: Interval | tuple[Any, ...]) -
         raise DataError(f"{name} must be one of {listing(allowed)}, not {value!r}")
 
 
+def checked_names(name: str, given: Any, allowed: tuple[str, ...]) -> set[str]:
+    """From one name or several."""
+    names = list(given) if isinstance(given, list | tuple | set | frozenset) else [given]
+    for each in names:
+        check_argument(name, each, allowed)
+    return set(names)
+
+
 def checked_level(level: float) -> float:
     check_argument("level", level, Interval(0, 1))
     return level

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -14,9 +13,9 @@ from sepset.data.cells import column_index, column_position
 from sepset.data.frames import OnFault
 from sepset.estimators import conditioning
 from sepset.estimators.base import EM_SHAPES
+from sepset.estimators.columnwise import finished, warn_of_held
 from sepset.estimators.mixed import Mixed
 from sepset.estimators.targets import refuse_misaligned, row_weights
-from sepset.families import Multinomial
 from sepset.families.arguments import NON_NEGATIVE, checked_size
 from sepset.families.support import Integers
 from sepset.learning.chunks import Chunk, Components, Rows
@@ -27,7 +26,7 @@ from sepset.learning.starts import Starts
 from sepset.learning.training import TrainingTable, all_in_one, weighted_carrier
 from sepset.learning.variational import Variational
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.errors import DataError, listing
+from sepset.runtime.errors import DataError
 from sepset.runtime.memory import require_memory
 from sepset.runtime.random import Seed
 
@@ -82,10 +81,7 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
         count, weights = int(self.n_components), row_weights(sample_weight, table.length)
         if table.length < max(count, 2):
             raise DataError(f"{count} components need more rows than n_samples = {table.length}")
-        size = sum(
-            len(block.columns) * (1 if block.is_vector else block.family.free_parameters) + block.family.free_parameters
-            for block in table.layout.blocks
-        )
+        size = sum(block.size for block in table.layout.blocks)
         require_memory(256 * count * size, f"a mixture of {count:,} components")
         rows = table.rows(count, weights)
         overall = table.overall(rows.sum(all_in_one), weights)
@@ -95,8 +91,8 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
         run = self._best_run(table.layout, rows, overall)
         self._keep_trace(run)
         components = run.model.only(np.argsort(-run.model.log_weights, kind="stable"))
-        _warn_of_held(table.layout, components)
-        self._adopt(table.layout, _finished(components, overall))
+        warn_of_held(table.layout, components)
+        self._adopt(table.layout, finished(components, overall))
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
@@ -125,19 +121,9 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
 
     def sample(self, n_samples: int = 1, seed: Seed = None) -> tuple[Any, Ints]:
         """Rows, in a pandas frame if the columns have names, and their components. `seed` overrides `random_state`."""
-        weights, layout, generator = self.weights_, self._layout, self._generator(seed)
-        picks = generator.choice(len(weights), checked_size(n_samples, (layout.width,))[0], p=weights)
-        order, counts = np.argsort(picks, kind="stable").argsort(), np.bincount(picks, minlength=len(weights))
-        columns: dict[int, Any] = {}
-        for block, members in zip(layout.blocks, self._components.members, strict=True):
-            drawn = np.concatenate([members[at].sample(count, generator) for at, count in enumerate(counts)])[order]
-            for column, values in zip(block.columns, drawn.T, strict=True):
-                columns[column] = layout.labels(column, values) if column in layout.variables else values
-        if layout.names is not None:
-            return pd.DataFrame({layout.name(column): columns[column] for column in sorted(columns)}), picks
-        cells = [columns.get(column, np.full(len(picks), math.nan)) for column in range(layout.width)]
-        numeric = all(values.dtype.kind in "fiub" for values in cells)
-        return np.stack(cells, axis=1, dtype=None if numeric else object), picks
+        weights, generator = self.weights_, self._generator(seed)
+        picks = generator.choice(len(weights), checked_size(n_samples, (self._layout.width,))[0], p=weights)
+        return self._drawn_rows(picks, generator), picks
 
     def impute(self, X: Any) -> Any:
         """X with each missing cell set to its mean given the row, rounded for counts, or its most probable label."""
@@ -203,32 +189,12 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
     @property
     def covariances_(self) -> Floats:
         """As in scikit-learn: a matrix for each component, or with `covariance_type="diag"` its diagonal."""
-        variances = self._by_numeric_column("variance")
-        if self.covariance_type == "diag":
-            return variances
-        matrices, numeric = variances[:, :, None] * np.eye(variances.shape[1]), self._numeric_columns()
-        for block, members in zip(self._layout.blocks, self._components.members, strict=True):
-            if block.is_vector:
-                at = np.searchsorted(numeric, block.columns)
-                matrices[:, at[:, None], at] = members.covariance
-        return matrices
+        return self._by_numeric_column("variance") if self.covariance_type == "diag" else self._covariances()
 
     def _some_scores(self, X: Any) -> Floats:
         if not len(scores := self.score_samples(X)):
             raise DataError("X has no rows")
         return scores
-
-    def _numeric_columns(self) -> list[int]:
-        self._check_fitted()
-        return [column for column in self._layout.columns if column not in self._layout.variables]
-
-    def _by_numeric_column(self, moment: str) -> Floats:
-        numeric = self._numeric_columns()
-        values = np.empty((self.n_components_, len(numeric)))
-        for block, members in zip(self._layout.blocks, self._components.members, strict=True):
-            if block.columns[0] not in self._layout.variables:
-                values[:, np.searchsorted(numeric, block.columns)] = getattr(members, moment)
-        return values
 
     def _position(self, name: Any) -> int:
         if (column := column_position(column_index(self._names, self.n_features_in_), name)) in self._layout.left_out:
@@ -247,27 +213,3 @@ class Mixture(DensityMixin, Mixed):  # type: ignore[misc]
             return run_em(functools.partial(maximiser.step, rows), start, self.max_iter, self.tol)
 
         return max(map(run, range(self.n_init)), key=lambda run: run.objective)
-
-
-def _warn_of_held(layout: Layout, components: Components) -> None:
-    held: set[int] = set()
-    columns: list[int] = []
-    for block, flags in zip(layout.blocks, components.held, strict=True):
-        if flags is not None and not block.family.support.discrete:
-            held.update(np.nonzero(flags)[0].tolist())
-            columns += block.columns if block.is_vector else np.array(block.columns)[flags.any(axis=0)].tolist()
-    if held:
-        warnings.warn(
-            f"The component {listing(sorted(held))} had too few distinct values in the column "
-            f"{listing(map(layout.name, sorted(columns)))} for a spread, and was given one typical row more.",
-            stacklevel=3,
-        )
-
-
-def _finished(components: Components, overall: Overall) -> Components:
-    """Variational weights sum to less than 1; and counts of any total are to be sampled with their mean total."""
-    members = list(components.members)
-    for at, statistics in enumerate(overall.sums.statistics):
-        if isinstance(members[at], Multinomial) and members[at].any_total:
-            members[at] = Multinomial(max(round(statistics.mean.sum()), 1), members[at].probabilities, any_total=True)
-    return Components(components.log_weights - np.logaddexp.reduce(components.log_weights), members, [])

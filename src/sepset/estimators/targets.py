@@ -68,7 +68,7 @@ def row_weights(sample_weight: Any, count: int) -> Floats | None:
     return weights
 
 
-def target_column(y: Any, count: int, model: str) -> Any:
+def target_column(y: Any, count: int, model: str, name: str = "y") -> Any:
     if y is None:
         raise DataError(f"{model} requires y to be passed, but the target y is None")
     values = y if type(y) is np.ndarray else np.asarray(unmasked(y))
@@ -79,7 +79,7 @@ def target_column(y: Any, count: int, model: str) -> Any:
     except ValueError as error:
         raise DataError(str(error)) from None
     if len(values) != count:
-        raise DataError(f"X has {count:,} rows, but y has {len(values):,}")
+        raise DataError(f"X has {count:,} rows, but {name} has {len(values):,}")
     return values
 
 

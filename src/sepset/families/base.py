@@ -143,6 +143,10 @@ class ExponentialFamily(Frozen):
         return len(self.domain)
 
     @property
+    def has_carrier(self) -> bool:
+        return type(self).log_carrier is not ExponentialFamily.log_carrier
+
+    @property
     def family_name(self) -> str:
         settings = ", ".join(f"{name}={value!r}" for name, value in self.settings.items())
         return f"{type(self).__name__}({settings})" if settings else type(self).__name__

@@ -11,11 +11,12 @@ from scipy import sparse, special
 from sepset.families.arguments import PROBABILITY, checked_parameter, checked_trials, numbers
 from sepset.families.base import ExponentialFamily
 from sepset.families.counts import Binomial
-from sepset.families.linear import PartedObservations, SparseCounts, SparseObservations
+from sepset.families.linear import PartedObservations, SparseCounts
 from sepset.families.observations import Observations
 from sepset.families.support import Integers, Vectors
+from sepset.families.symbols import IndicatorObservations, SymbolObservations
 from sepset.model.frozen import by_label
-from sepset.model.labels import Label, LabelIndex, checked_label, plain, sorted_labels
+from sepset.model.labels import Label, LabelIndex, checked_label, label_array, plain, sorted_labels
 from sepset.runtime.arrays import Floats, constant, unmasked
 from sepset.runtime.errors import DataError, ModelError, UnknownLabel
 
@@ -122,8 +123,8 @@ class Categorical(_Outcomes):
         return self.labels(positions)
 
     def labels(self, positions: Any) -> Any:
-        """The states at these positions, in an array of their own type if they share one."""
-        return np.array(self.states, None if len(set(map(type, self.states))) == 1 else object)[positions]
+        """The states at these positions."""
+        return label_array(self.states)[positions]
 
     def position(self, value: object, loose: bool = False) -> int:
         if len(found := self.index.matches(value, loose)) != 1:
@@ -135,11 +136,7 @@ class Categorical(_Outcomes):
 
     def observe(self, rows: Floats, complete: bool) -> Observations:
         """The rows hold the states' positions."""
-        present = ~np.isnan(rows)
-        places = (rows + len(self.states) * np.arange(rows.shape[1]))[present].astype(np.int32)
-        starts = np.append(0, np.cumsum(present.sum(axis=1)))
-        shape = len(rows), len(self.states) * rows.shape[1]
-        return SparseObservations(self, rows, complete, sparse.csr_array((np.ones(len(places)), places, starts), shape))
+        return (SymbolObservations if rows.shape[1] == 1 else IndicatorObservations)(self, rows, complete)
 
     @classmethod
     def _for_data(cls, x: Any) -> Self:

@@ -16,7 +16,7 @@ from sepset.families.statistics import Moments
 from sepset.runtime.arrays import Floats, Ints, constant
 from sepset.runtime.compilation import lean_kernel, vector_kernel
 from sepset.runtime.matrices import add_to, factorise, four_products, invert, invert_factor
-from sepset.runtime.simd import WIDTH, add_product, load, load_first, repeat, store, subtract
+from sepset.runtime.simd import WIDTH, add_product, load, load_first, repeat, store
 from sepset.runtime.threads import parallel_map, spans
 
 _BLOCK = 48  # rows whose outer products are summed in registers; two such blocks fit the first cache
@@ -70,10 +70,6 @@ class GaussianObservations(Observations):
 
     def first_statistics(self, weights: Floats) -> Any:
         return self.family.cell_family.observe(self.rows, self.complete).statistics(weights, None)
-
-    @functools.cached_property
-    def log_carrier(self) -> Floats:
-        return np.zeros(len(self.rows))
 
     def conditional_moments(self, members: Any) -> tuple[Floats, Floats]:
         means, variances = np.zeros((2, len(members.mean), *self.rows.shape))
@@ -186,7 +182,7 @@ def _add_log_densities(
         mean, matrix = means[component], matrices[component]
         for tile in range(len(tiles)):
             for column in range(size):
-                offsets = subtract(load(tiles, (tile * size + column) * WIDTH), repeat(mean[column]))
+                offsets = load(tiles, (tile * size + column) * WIDTH) - mean[column]
                 store(lanes, column * WIDTH, offsets, WIDTH)
             squares = repeat(0.0)
             for first in range(0, size, 4):
@@ -227,7 +223,7 @@ def _write_moments(
             origin, offset, used = load(centre, first), repeat(0.0), size - first
             for at in range(count):
                 cells = load_first(rows, picks[at] * size + first, used)
-                offset = add_product(offset, subtract(cells, origin), repeat(shares[picks[at]]))
+                offset = add_product(offset, cells - origin, repeat(shares[picks[at]]))
             store(centre, first, add_product(origin, offset, repeat(1 / total if count else 0.0)), used)
         for start in range(0, sums.size, WIDTH):
             store(sums, start, repeat(0.0), WIDTH)
@@ -236,9 +232,9 @@ def _write_moments(
             for at in range(length):
                 row = picks[block + at]
                 for first in range(0, size, WIDTH):
-                    cells = subtract(load_first(rows, row * size + first, size - first), load(centre, first))
+                    cells = load_first(rows, row * size + first, size - first) - load(centre, first)
                     store(plain, at * wide + first, cells, WIDTH)
-                    store(weighted, at * wide + first, add_product(repeat(0.0), cells, repeat(shares[row])), WIDTH)
+                    store(weighted, at * wide + first, cells * shares[row], WIDTH)
             for first in range(0, size, WIDTH):
                 for top in range(first, size, 4):
                     products = four_products(weighted, top, 1, wide, size - top, plain, first, wide, length)

@@ -12,7 +12,7 @@ import numpy as np
 from sepset.data.cells import column_index, column_position
 from sepset.data.estimator_input import Columns
 from sepset.data.numerals import spell_numbers
-from sepset.data.states import states_of
+from sepset.data.states import states_of, symbols_of
 from sepset.families import (
     BUILT_IN,
     Categorical,
@@ -48,7 +48,7 @@ class Survey:
 
 def survey_of(table: Columns, family: Any) -> Survey:
     labels: dict[int, collections.Counter[Any]] = {}
-    numeric = table.frame is None and table.is_numeric(0)
+    numeric = table.is_matrix_of_numbers
     for wanted, columns in _requests(family, table.names, table.width):
         if _is(wanted, Categorical) or (wanted is _AUTO and not numeric):
             labels |= {
@@ -59,14 +59,17 @@ def survey_of(table: Columns, family: Any) -> Survey:
     return Survey(table.length, table.width, table.names, labels, set(filter(table.is_categorical, labels)))
 
 
-def choose_layout(surveys: Sequence[Survey], family: Any, correlated: bool) -> Layout:
-    """With `correlated`, all Gaussian columns make up one vector."""
+def choose_layout(surveys: Sequence[Survey], family: Any, correlated: bool, verbatim: bool = False) -> Layout:
+    """With `correlated`, all Gaussian columns make up one vector. A batch of members has a block of its own.
+
+    With `verbatim`, a column that is said to be categorical has a state for each distinct cell, even ' ' or '?'.
+    """
     layout = Layout(surveys[0].names, surveys[0].width, [], {})
     scalars: dict[Any, Block] = {}
     for wanted, columns in _requests(family, layout.names, layout.width):
-        for chosen, own in _resolved(wanted, columns, surveys, layout):
+        for chosen, own in _resolved(wanted, columns, surveys, layout, verbatim):
             member = member_for(chosen, len(own))
-            if member.support.rank:
+            if member.support.rank or member.batch_shape:
                 layout.blocks.append(Block(member, own))
             else:
                 key = type(member), *member.settings.values()
@@ -115,7 +118,9 @@ def _requests(family: Any, names: list[Label] | None, width: int) -> list[_Reque
     return [*requests, (_AUTO, [column for column in range(width) if column not in named])]
 
 
-def _resolved(wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], layout: Layout) -> Iterator[_Request]:
+def _resolved(
+    wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], layout: Layout, verbatim: bool
+) -> Iterator[_Request]:
     """Columns of labels get their variable in `layout`, and a family over the positions of its states."""
     if wanted is None or not columns:
         return
@@ -133,11 +138,13 @@ def _resolved(wanted: Any, columns: Sequence[int], surveys: Sequence[Survey], la
         elif guessed and len(cells) > max(_MANY_LABELS, _UNIQUE_SHARE * cells.total()):
             warnings.warn(f"{title} is left out: most of its labels occur only once", stacklevel=5)
         else:
-            states = wanted.states if isinstance(wanted, Categorical) else states_of(cells, title)
+            given = isinstance(wanted, Categorical)
+            read = symbols_of if verbatim and wanted is not _AUTO else states_of
+            states = wanted.states if given else read(cells, title)
             if not states:
                 raise DataError(f"{title} is empty; drop it, or give it the family None")
             layout.variables[column] = Variable(layout.name(column), states)
-            yield Categorical(states=range(len(states))), [column]
+            yield Categorical(wanted.probabilities if given else None, range(len(states))), [column]
 
 
 def member_for(family: Any, width: int) -> ExponentialFamily:

@@ -16,7 +16,7 @@ from sepset.learning.partitions import Partitions
 from sepset.runtime.arrays import MISSING, Floats, Ints
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.elementary import exp, log
-from sepset.runtime.sparse import dense, is_sparse, row_view
+from sepset.runtime.sparse import dense, is_sparse, picked_rows, row_view
 from sepset.runtime.threads import parallel_map, parallel_sum, spans
 
 Result = TypeVar("Result")
@@ -71,20 +71,37 @@ class Chunk:
             block.family.observe(rows if self.length == part.length else row_view(rows, span), complete)
             for block, (rows, complete) in zip(part.blocks, part.encoded, strict=True)
         ]
-        self.weights = np.ones(self.length) if part.weights is None else part.weights[span].copy()
+        self._weights = None if part.weights is None else part.weights[span]
         self.labels = None if part.labels is None else part.labels[span]
+
+    @functools.cached_property
+    def weights(self) -> Floats:
+        return np.ones(self.length) if self._weights is None else self._weights.copy()
 
     def scores(self, components: Components) -> Floats:
         """log p(component, row) but for the carriers, by component and row."""
         scores = components.log_weights[:, None].repeat(self.length, axis=1)
-        for observations, members in zip(self.observations, components.members, strict=True):
-            observations.add_exponents(members, scores)
+        self.add_exponents(components, scores)
         for observations, offsets in zip(self.observations, components.offsets or (), strict=False):
             scores += offsets.reshape(len(scores), -1) @ observations.exposure
         return scores
 
+    def add_exponents(self, components: Components, scores: Floats) -> None:
+        for observations, members in zip(self.observations, components.members, strict=True):
+            observations.add_exponents(members, scores)
+
+    def rule_out_others(self, scores: Floats) -> None:
+        """A labelled row can have only its own component."""
+        if self.labels is not None:
+            rule_out_others(self.labels, scores)
+
+    def statistics(self, shares: Floats, components: Components) -> list[Statistics[Any]]:
+        pairs = zip(self.observations, components.members, strict=True)
+        return [observations.statistics(shares, members) for observations, members in pairs]
+
     def log_carrier(self) -> Floats:
-        return sum((observations.log_carrier for observations in self.observations), np.zeros(self.length))
+        carriers = (observations.log_carrier for observations in self.observations if observations.family.has_carrier)
+        return sum(carriers, np.zeros(self.length))
 
     def posterior(self, components: Components) -> tuple[Floats, Floats]:
         """The components' shares in each row, and the row's log-likelihood but for its carrier."""
@@ -94,12 +111,10 @@ class Chunk:
 
     def expected_sums(self, components: Components) -> Sums:
         shares = self.scores(components)
-        if self.labels is not None:
-            shares[(self.labels != MISSING) & (self.labels != np.arange(len(shares))[:, None])] = -math.inf
+        self.rule_out_others(shares)
         counts = np.empty(len(shares))
         total = normalise(shares, self.weights, _NEGLIGIBLE, counts, np.empty((2, self.length)))
-        pairs = zip(self.observations, components.members, strict=True)
-        return Sums(total, counts, [observations.statistics(shares, members) for observations, members in pairs])
+        return Sums(total, counts, self.statistics(shares, components))
 
     def first_sums(self, count: int, labels: Ints | None) -> Sums:
         """Of rows in known components, or all in one. No model is needed, and cells count as independent."""
@@ -133,6 +148,9 @@ class Part:
     def map(self, function: Callable[[Chunk], Result]) -> list[Result]:
         return parallel_map(lambda span: function(Chunk(self, span)), self._spans())
 
+    def first_sums(self, labels: Ints) -> Sums:
+        return self.sum(lambda chunk: chunk.first_sums(self.component_count, labels[chunk.span]))
+
     def _spans(self) -> list[slice]:
         cells = sum(rows.nnz // 8 if is_sparse(rows) else rows.size for rows, _ in self.encoded)
         size = _CHUNK_CELLS // (self.component_count + cells // max(self.length, 1) + 1)
@@ -141,17 +159,19 @@ class Part:
         return spans(self.length, max(size, _LEAST_ROWS))
 
     def picked(self, rows: Ints) -> "Part":
-        encoded = [(cells[rows], complete) for cells, complete in self.encoded]
-        return Part(
-            self.blocks, encoded, len(rows), self.component_count, None if self.weights is None else self.weights[rows]
-        )
+        encoded = [(picked_rows(cells, rows), complete) for cells, complete in self.encoded]
+        weights, labels = (None if values is None else values[rows] for values in (self.weights, self.labels))
+        return Part(self.blocks, encoded, len(rows), self.component_count, weights, labels)
+
+    def whole(self) -> Chunk:
+        return Chunk(self, slice(0, self.length))
 
 
 class Rows:
     """All the rows to fit to."""
 
     def __init__(self, parts: Partitions[Part], lengths: Sequence[int], here: Part | None = None) -> None:
-        self._parts, self._starts, self._here = parts, np.cumsum([0, *lengths]), here
+        self._parts, self._starts, self.here = parts, np.cumsum([0, *lengths]), here
         self.length = sum(lengths)
 
     @staticmethod
@@ -159,14 +179,14 @@ class Rows:
         return Rows(Partitions([part], lazy=False), [part.length], part)
 
     def sum(self, function: Callable[[Chunk], Result]) -> Result:
-        if self._here is not None:
-            return self._here.sum(function)
+        if self.here is not None:
+            return self.here.sum(function)
         return functools.reduce(operator.add, self._parts.collect(lambda part: part.sum(function)))
 
     def sample(self, size: int, generator: np.random.Generator) -> Part:
         """At most `size` rows, which are the same however the data are partitioned."""
-        if self._here is not None and self.length <= size:
-            return self._here
+        if self.here is not None and self.length <= size:
+            return self.here
         rows = np.arange(self.length) if self.length <= size else np.sort(generator.choice(self.length, size, False))
         groups = np.split(rows, np.searchsorted(rows, self._starts[1:-1]))
         parts = self._parts.collect(
@@ -178,6 +198,10 @@ class Rows:
         ]
         weights = None if parts[0].weights is None else _stacked([part.weights for part in parts])
         return Part(parts[0].blocks, encoded, len(rows), parts[0].component_count, weights).keep_chunks()
+
+
+def rule_out_others(labels: Ints, scores: Floats) -> None:
+    scores[(labels != MISSING) & (labels != np.arange(len(scores))[:, None])] = -math.inf
 
 
 def _stacked(pieces: list[Any]) -> Any:

@@ -27,6 +27,13 @@ class Block:
     def is_vector(self) -> bool:
         return bool(self.family.support.rank)
 
+    @property
+    def size(self) -> int:
+        """About how many numbers one component has for these columns."""
+        return int(
+            len(self.columns) * (1 if self.is_vector else self.family.free_parameters) + self.family.free_parameters
+        )
+
 
 @dataclasses.dataclass
 class Layout:
@@ -80,7 +87,12 @@ class Layout:
     def _encoded(self, block: Block, table: Columns, on_unknown: OnFault) -> tuple[Any, bool]:
         family = block.family
         if isinstance(family, Categorical):
-            rows: Any = np.stack([table.positions(at, self.variables[at], on_unknown) for at in block.columns], axis=1)
+            if table.is_matrix_of_numbers and all(self.variables[at].states == family.states for at in block.columns):
+                rows: Any = table.numbers(block.columns)  # the labels are their own positions
+                outside, missing = family.support.survey(rows)
+                if not outside:
+                    return rows, not missing
+            rows = np.stack([table.positions(at, self.variables[at], on_unknown) for at in block.columns], axis=1)
             return rows, not np.isnan(rows).any()
         rows = table.numbers(block.columns, family.takes_sparse_rows and getattr(family.support, "total", None) is None)
         cells = getattr(family.support, "cells", family.support)

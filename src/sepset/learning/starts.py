@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from sepset.learning.chunks import Chunk, Components, Rows, Sums
+from sepset.learning.chunks import Components, Part, Rows, Sums
 from sepset.learning.em import run_em
 from sepset.learning.kmeans import cluster
 from sepset.learning.maximisation import Maximiser
@@ -15,32 +15,44 @@ _SEEDINGS = 2
 _TRIAL_STEPS = 5
 
 
-class Starts:
-    def __init__(self, rows: Rows, width: int, count: int, generator: np.random.Generator) -> None:
-        self._count, self._generator = count, generator
-        self._sample = sample = rows.sample(max(_LEAST_SAMPLE, 8 * count * min(width, 128)), generator)
+class Features:
+    """Rows as points to cluster, under one or two scalings."""
+
+    def __init__(self, columns: Floats, weights: Floats | None, generator: np.random.Generator) -> None:
+        weights = np.ones(columns.shape[1]) if weights is None else weights
+        self._scalings, self._order = _scaled(columns, weights, generator)
+        self._weights, self._generator = weights[self._order], generator
+
+    @staticmethod
+    def of(sample: Part, generator: np.random.Generator) -> "Features":
         pairs = zip(sample.blocks, sample.encoded, strict=True)
         columns = np.concatenate([block.family.observe(*rows).features(generator).T for block, rows in pairs])
-        weights = np.ones(sample.length) if sample.weights is None else sample.weights
-        self._scalings, self._order = _scaled(columns, weights, generator)
-        self._weights = weights[self._order]
+        return Features(columns, sample.weights, generator)
+
+    def labellings(self, count: int, seedings: int) -> list[Ints]:
+        """For each scaling the best of some runs of k-means, unless it only repeats the first."""
+        found: list[Ints] = []
+        for columns in self._scalings:
+            runs = (cluster(columns, self._weights, count, self._generator) for _ in range(seedings))
+            labels = np.empty(len(self._order), np.int64)
+            labels[self._order] = min(runs, key=lambda run: np.float32(run[0]))[1]  # rounding breaks no tie
+            if not found or np.count_nonzero(np.bincount(found[0] * count + labels)) > count:
+                found.append(labels)
+        return found
+
+
+class Starts:
+    def __init__(self, rows: Rows, width: int, count: int, generator: np.random.Generator) -> None:
+        self._count, self._sample = count, rows.sample(sample_size(count, width), generator)
+        self._features = Features.of(self._sample, generator)
 
     def guesses(self, restart: bool = False) -> list[Sums]:
         """The first statistics of one or two ways to cluster the sample.
 
         A restart takes the first seeding that comes, as the best of several would often be the same again.
         """
-        found: list[Ints] = []
-        for columns in self._scalings:
-            runs = (
-                cluster(columns, self._weights, self._count, self._generator)
-                for _ in range(1 if restart else _SEEDINGS)
-            )
-            labels = np.empty(len(self._order), np.int64)
-            labels[self._order] = min(runs, key=lambda run: np.float32(run[0]))[1]  # rounding breaks no tie
-            if not found or np.count_nonzero(np.bincount(found[0] * self._count + labels)) > self._count:
-                found.append(labels)
-        return [self._sample.sum(functools.partial(_first_sums, self._count, labels)) for labels in found]
+        found = self._features.labellings(self._count, 1 if restart else _SEEDINGS)
+        return list(map(self._sample.first_sums, found))
 
     def best(self, guesses: list[Sums], maximiser: Maximiser) -> Components:
         starts = [maximiser.first_components(guess, soft=True) for guess in guesses]
@@ -48,6 +60,10 @@ class Starts:
             return starts[0]
         step = functools.partial(maximiser.step, Rows.of(self._sample))
         return max(starts, key=lambda start: run_em(step, start, _TRIAL_STEPS, 0.0).objective)
+
+
+def sample_size(count: int, width: int) -> int:
+    return max(_LEAST_SAMPLE, 8 * count * min(width, 128))
 
 
 def _scaled(columns: Floats, weights: Floats, generator: np.random.Generator) -> tuple[list[Floats], Ints]:
@@ -69,7 +85,3 @@ def _scaled(columns: Floats, weights: Floats, generator: np.random.Generator) ->
     columns[missing] = np.nan
     columns = np.ascontiguousarray(columns.take(order, axis=1))
     return [columns / units, *([columns / units.max()] if spreads.max() > 1.2 * spreads.min() else [])], order
-
-
-def _first_sums(count: int, labels: Ints, chunk: Chunk) -> Sums:
-    return chunk.first_sums(count, labels[chunk.span])

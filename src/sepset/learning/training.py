@@ -18,7 +18,7 @@ from sepset.runtime.errors import DataError
 
 
 class TrainingTable:
-    def __init__(self, X: Any, family: Any, correlated: bool) -> None:
+    def __init__(self, X: Any, family: Any, correlated: bool, verbatim: bool = False) -> None:
         parts = Partitions.of(X)
         self._tables = parts.map(functools.partial(Columns, least_rows=0 if parts.lazy else 1))
         surveys = self._tables.collect(functools.partial(survey_of, family=family))
@@ -26,7 +26,7 @@ class TrainingTable:
         self.length = sum(self._lengths)
         if not self.length:
             raise DataError("X has no rows")
-        self.layout = choose_layout(surveys, family, correlated)
+        self.layout = choose_layout(surveys, family, correlated, verbatim)
 
     def rows(self, count: int, weights: Floats | None, labels: Ints | None = None, passes: bool = True) -> Rows:
         """For `count` components, and for many `passes` or only one."""

@@ -6,7 +6,7 @@ import functools
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ def checked_label(value: object, role: str) -> Label:
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     """Numbers in order, and then text."""
     return sorted(labels, key=lambda label: (0, label) if isinstance(label, int | float) else (1, str(label)))
+
+
+def label_array(labels: Sequence[Label]) -> Any:
+    """An array of the labels' own type, if they share one."""
+    return np.array(labels, None if len(set(map(type, labels))) == 1 else object)
 
 
 def as_number(value: object) -> int | float | None:

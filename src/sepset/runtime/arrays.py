@@ -1,5 +1,7 @@
 """The array types that pass between modules."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,15 @@ def constant(values: Any) -> Floats:
     view = np.asarray(values, np.float64, "C").view()
     view.setflags(write=False)
     return view
+
+
+def starts_of(sizes: Iterable[int]) -> Ints:
+    """Where pieces of these sizes start when laid end to end, and where the last one stops."""
+    if isinstance(sizes, np.ndarray):
+        starts = np.zeros(len(sizes) + 1, np.int64)
+        sizes.cumsum(out=starts[1:])
+        return starts
+    return np.array([0, *itertools.accumulate(sizes)], np.int64)
 
 
 def unmasked(values: Any) -> Any:

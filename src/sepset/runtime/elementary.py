@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 
 from sepset.runtime.compilation import inlined, subroutine
-from sepset.runtime.simd import intrinsic
+from sepset.runtime.simd import if_above, intrinsic, spread, typed
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # a multiple of the first is exact
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a whole number in the lowest bits
@@ -19,51 +20,66 @@ _DIGAMMA_SERIES = tuple(number / (14 - 2 * place) for place, number in enumerate
 _ASYMPTOTIC_FROM = 12.0
 
 
-def _reinterpreted(source: Any, target: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(target))
+def _as_bits(builder: Any, value: Any, *constants: int) -> list[Any]:
+    """A double or a vector as integers, and the constants in the same type."""
+    kind = ir.VectorType(ir.IntType(64), value.type.count) if isinstance(value.type, ir.VectorType) else ir.IntType(64)
+    return [builder.bitcast(value, kind), *(ir.Constant(kind, constant) for constant in constants)]
 
-    return intrinsic(lambda typing, value: (target(source), emit))
+
+@intrinsic
+def _power_of_two(typing: Any, rounded: Any) -> Any:
+    """Of the whole number to which _ROUNDER was added."""
+
+    def emit(_: Any, builder: Any, value: Any) -> Any:
+        bits, bias, shift = _as_bits(builder, value, 1023, 52)
+        return builder.bitcast(builder.shl(builder.add(bits, bias), shift), value.type)
+
+    return typed(rounded, (rounded,), emit)
 
 
-_bits, _from_bits = _reinterpreted(types.float64, types.int64), _reinterpreted(types.int64, types.float64)
+@intrinsic
+def _split(typing: Any, x: Any) -> Any:
+    """A mantissa from √½ to √2, and its exponent plus _ROUNDER."""
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        bits, root_half, rounder, shift = _as_bits(builder, value, _ROOT_HALF_BITS, _ROUNDER_BITS, 52)
+        exponent = builder.ashr(builder.sub(bits, root_half), shift)
+        parts = builder.sub(bits, builder.shl(exponent, shift)), builder.add(rounder, exponent)
+        return context.make_tuple(builder, types.UniTuple(x, 2), [builder.bitcast(part, value.type) for part in parts])
+
+    return typed(types.UniTuple(x, 2), (x,), emit)
 
 
 @intrinsic
 def _polynomial(typing: Any, coefficients: Any, x: Any) -> Any:
     """Horner's rule, highest power first, written out: LLVM vectorises only the innermost loop."""
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        total = builder.extract_value(values[0], 0)
-        for place in range(1, len(coefficients)):
-            product = builder.fmul(total, values[1], flags=["contract"])
-            total = builder.fadd(product, builder.extract_value(values[0], place), flags=["contract"])
+    def emit(_: Any, builder: Any, series: Any, value: Any) -> Any:
+        value, total, *rest = spread(builder, value, *cgutils.unpack_tuple(builder, series))
+        for coefficient in rest:
+            total = builder.fadd(builder.fmul(total, value, flags=["contract"]), coefficient, flags=["contract"])
         return total
 
-    return types.float64(coefficients, types.float64), emit
+    return typed(x, (coefficients, x), emit)
 
 
 @inlined
-def exp(x: float) -> float:
-    """For x below 709. Results too small for a normal double are zero."""
+def exp(x: Any) -> Any:
+    """Of a double or a vector, below 709. Results too small for a normal double are zero."""
     rounded = x * (1 / math.log(2)) + _ROUNDER
     twos = rounded - _ROUNDER
-    power: float = _polynomial(_EXP_SERIES, x - twos * _LN2_HIGH - twos * _LN2_LOW)
-    scale: float = _from_bits((_bits(rounded) + 1023) << 52)
-    return power * scale if x > -708.0 else 0.0
+    power = _polynomial(_EXP_SERIES, x - twos * _LN2_HIGH - twos * _LN2_LOW)
+    return if_above(x, -708.0, power * _power_of_two(rounded), 0.0)
 
 
 @inlined
-def log(x: float) -> float:
-    """For finite x above zero."""
-    subnormal = x < 2.0**-1022
-    bits = _bits(x * 2.0**54 if subnormal else x)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = _from_bits(bits - (exponent << 52))
-    twos = _from_bits(_ROUNDER_BITS + exponent) - (_ROUNDER + 54.0 if subnormal else _ROUNDER)
+def log(x: Any) -> Any:
+    """Of a double or a vector, finite and above zero."""
+    mantissa, rounded = _split(if_above(2.0**-1022, x, x * 2.0**54, x))
+    twos = rounded - if_above(2.0**-1022, x, _ROUNDER + 54.0, _ROUNDER)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     series = ratio * (2.0 + ratio * ratio * _polynomial(_ATANH_SERIES, ratio * ratio))
-    return float(twos * _LN2_HIGH + (series + twos * _LN2_LOW))
+    return twos * _LN2_HIGH + (series + twos * _LN2_LOW)
 
 
 @subroutine

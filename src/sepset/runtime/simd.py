@@ -1,9 +1,12 @@
 """Sixteen doubles as one value inside a kernel, on any processor.
 
+Vectors have the operators + - * /, but not their forms in place.
+
 LLVM vectorises a plain loop well only when it is long, and never keeps the sums of an outer loop in
 registers. The functions here do not check bounds: `load` and `gather` read WIDTH places from their start.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -69,7 +72,7 @@ def cell(typing: Any, values: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, array: Any, at: Any) -> Any:
         return builder.load(address(context, builder, values, array, at))
 
-    return typed(types.float64, (values, types.int64), emit)
+    return typed(values.dtype, (values, types.int64), emit)
 
 
 @intrinsic
@@ -123,14 +126,49 @@ def store(typing: Any, values: Any, start: Any, vector: Any, count: Any) -> Any:
     return typed(types.none, (values, types.int64, _VECTOR, types.int64), emit)
 
 
-@intrinsic
-def subtract(typing: Any, left: Any, right: Any) -> Any:
-    return typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fsub(xs, ys))
+def spread(builder: Any, *values: Any) -> list[Any]:
+    """The values, with each number repeated if any of them is a vector."""
+    mixed = any(value.type == _DOUBLES for value in values)
+    return [repeated(builder, value) if mixed and value.type != _DOUBLES else value for value in values]
+
+
+def _define(operation: Any, instruction: str) -> None:
+    """An operator between two vectors, or a vector and a double."""
+    pairs = [(_VECTOR, _VECTOR), (_VECTOR, types.float64), (types.float64, _VECTOR)]
+    extending.type_callable(operation)(lambda _: lambda left, right: _VECTOR if (left, right) in pairs else None)
+    for pair in pairs:
+        extending.lower_builtin(operation, *pair)(
+            lambda _, builder, __, values: getattr(builder, instruction)(*spread(builder, *values))
+        )
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 @intrinsic
-def multiply(typing: Any, left: Any, right: Any) -> Any:
-    return typed(_VECTOR, (_VECTOR, _VECTOR), lambda _, builder, xs, ys: builder.fmul(xs, ys))
+def if_above(typing: Any, value: Any, limit: Any, then: Any, otherwise: Any) -> Any:
+    """`then if value > limit else otherwise`, for doubles, or lane by lane."""
+
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        left, right, *choices = spread(builder, *values)
+        return builder.select(builder.fcmp_ordered(">", left, right), *choices)
+
+    kinds = (value, limit, then, otherwise)
+    return typed(_VECTOR if _VECTOR in kinds else types.float64, kinds, emit)
+
+
+@intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    """In each lane. Where one is NaN, it is the right one."""
+
+    def emit(_: Any, builder: Any, *values: Any) -> Any:
+        xs, ys = spread(builder, *values)
+        return builder.select(builder.fcmp_ordered(">", xs, ys), xs, ys)
+
+    return typed(_VECTOR, (left, right), emit)
 
 
 @intrinsic

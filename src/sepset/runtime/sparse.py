@@ -14,6 +14,13 @@ def dense(matrix: Any) -> Any:
     return matrix.toarray() if is_sparse(matrix) else matrix
 
 
+def picked_rows(matrix: Any, rows: Any) -> Any:
+    """`take` is the quickest, but would first copy an array that is not in rows."""
+    if is_sparse(matrix) or not matrix.flags.c_contiguous:
+        return matrix[rows]
+    return matrix.take(rows, axis=0, mode="clip")
+
+
 def row_view(matrix: Any, span: slice) -> Any:
     """Some rows of an array, or of compressed rows, where SciPy would copy them."""
     if not is_sparse(matrix):

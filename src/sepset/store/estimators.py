@@ -9,16 +9,21 @@ from sepset.runtime.errors import ModelError, SepsetError
 
 KINDS = {
     "BayesianLinearRegression": "bayesian_regression",
+    "ChainCRF": "crf",
     "FactorAnalysis": "factor_analysis",
     "GLMClassifier": "glm",
     "GLMRegressor": "glm",
+    "HiddenMarkovModel": "hidden_markov",
+    "KalmanFilter": "kalman",
     "LatentDirichletAllocation": "topics",
+    "MarkovChain": "markov_chain",
     "MatrixFactorization": "matrix_factorization",
     "Mixture": "mixture",
     "NaiveBayes": "naive_bayes",
     "NetworkClassifier": "network_classifier",
     "ProbabilisticPCA": "factor_analysis",
     "RestrictedBoltzmannMachine": "topics",
+    "Tagger": "tagger",
 }
 
 

@@ -1,14 +1,12 @@
 """A model as the few flat arrays that kernels read."""
 
-import itertools
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from sepset.model.networks import BayesianNetwork, MarkovNetwork
 from sepset.model.noisy import NoisyMax
-from sepset.runtime.arrays import Flags, Floats, Ints
+from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 
 _Table = tuple[tuple[int, ...], Floats]
 
@@ -71,7 +69,3 @@ def _node_tables(network: BayesianNetwork, cards: list[int]) -> list[_Table]:
             cards.append(cards[child])
         tables.append(((*before, last_parent, child), last_link))
     return tables + auxiliary
-
-
-def starts_of(sizes: Iterable[int]) -> Ints:
-    return np.array([0, *itertools.accumulate(sizes)], np.int64)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sepset.inference.exact.engine import Engine, engine_of
-from sepset.inference.exact.flat import starts_of
 from sepset.model.gaussian import LinearGaussian
 from sepset.model.networks import BayesianNetwork, Network
-from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.arrays import Floats, Ints, starts_of
 
 
 class FlatGaussian(NamedTuple):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sepset.inference.exact.flat import starts_of
 from sepset.learning.moments import Moments
 from sepset.learning.networks.statistics import Families, Statistics
 from sepset.learning.structure.rules import position_in
@@ -15,7 +14,7 @@ from sepset.model.gaussian import LinearGaussian
 from sepset.model.networks import BayesianNetwork
 from sepset.model.nodes import Node, Table
 from sepset.model.variable import Name
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, starts_of
 from sepset.runtime.errors import DataError, NoMaximum, listing
 
 PRIORS = ("uniform", "bdeu", "k2")

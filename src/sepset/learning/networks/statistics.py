@@ -9,7 +9,6 @@ import numpy as np
 
 from sepset.inference.exact.batch import Cases, solve_cases
 from sepset.inference.exact.engine import Engine
-from sepset.inference.exact.flat import starts_of
 from sepset.inference.exact.planner import Limits
 from sepset.inference.exact.simplify import GRADIENTS
 from sepset.inference.gaussian.flat import Split
@@ -19,7 +18,7 @@ from sepset.learning.structure.counting import find_cells
 from sepset.learning.structure.rules import Graph, cell_count
 from sepset.model.factor import table_shape
 from sepset.model.networks import Network
-from sepset.runtime.arrays import Codes, Floats, Ints, Shorts
+from sepset.runtime.arrays import Codes, Floats, Ints, Shorts, starts_of
 from sepset.runtime.compilation import kernel
 from sepset.runtime.memory import require_memory
 from sepset.runtime.threads import parallel_map, spans

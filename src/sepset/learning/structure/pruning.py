@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from sepset.inference.exact.flat import FlatModel, starts_of
+from sepset.inference.exact.flat import FlatModel
 from sepset.inference.exact.planner import sketch
 from sepset.inference.exact.simplify import MARGINALS, Question
 from sepset.learning.structure.cache import Cache
 from sepset.learning.structure.rules import Graph, Rules, cell_count, order_of
-from sepset.runtime.arrays import Ints
+from sepset.runtime.arrays import Ints, starts_of
 from sepset.runtime.progress import Progress
 
 _COMPONENT_NANOSECONDS = 2e3  # for each Gaussian of a mixture, and each of its variables

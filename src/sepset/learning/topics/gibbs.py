@@ -16,18 +16,7 @@ from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import lean_kernel
 from sepset.runtime.progress import Progress
 from sepset.runtime.random import stream_keys, uniform
-from sepset.runtime.simd import (
-    WIDTH,
-    add_product,
-    cell,
-    count_up_to,
-    load,
-    multiply,
-    repeat,
-    running_sums,
-    store,
-    subtract,
-)
+from sepset.runtime.simd import WIDTH, add_product, cell, count_up_to, load, repeat, running_sums, store
 from sepset.runtime.threads import parallel_map
 
 _GROUP_TOKENS = 100_000
@@ -204,8 +193,8 @@ def _sample(
             sums = repeat(0.0)
             for first in range(0, wide, WIDTH):
                 own = load(unit, wide - old + first)
-                shares = multiply(subtract(load(by_document, document * wide + first), own), load(reciprocals, first))
-                sums = add_product(sums, shares, subtract(load(by_word, word * wide + first), own))
+                shares = (load(by_document, document * wide + first) - own) * load(reciprocals, first)
+                sums = add_product(sums, shares, load(by_word, word * wide + first) - own)
                 store(partial, first, sums, WIDTH)
             sums = running_sums(sums)
             store(lanes, WIDTH, sums, WIDTH)

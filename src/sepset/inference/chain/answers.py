@@ -1,0 +1,173 @@
+"""What the engine can say of sequences: totals, distributions of states, expected counts, and paths."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sepset.inference.chain.blocks import Block
+from sepset.inference.chain.paths import END, rank, trace
+from sepset.inference.chain.seams import Problem, Seam, Sweep, both_ways, forwards, possible
+from sepset.inference.chain.sweeps import BEST, NEGLIGIBLE, SCALED, add_up_moves, backward
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.memory import require_memory
+from sepset.runtime.progress import Progress
+from sepset.runtime.threads import serial_blas
+
+_NOTHING = np.empty(0)
+
+
+@dataclasses.dataclass
+class Expected:
+    """The expected count of each first state and of each move, and what the caller made of the posteriors."""
+
+    log_total: float
+    starts: Floats
+    moves: Floats
+    own: Any
+
+    def __add__(self, other: "Expected") -> "Expected":
+        own = None if self.own is None else self.own + other.own
+        return Expected(self.log_total + other.log_total, self.starts + other.starts, self.moves + other.moves, own)
+
+
+class Filtered(NamedTuple):
+    probabilities: Floats  # by row and state
+    log_total: float
+    onward: Floats | None  # the entry of rows that go on from these, if the chains were laid out for that
+
+
+class Ranked(NamedTuple):
+    paths: Ints  # best first
+    log_weights: Floats
+
+
+def log_total(problem: Problem) -> float:
+    return sum(forwards(problem, SCALED, lambda sweep: sweep.log_total), 0.0)
+
+
+def row_gains(problem: Problem) -> Floats:
+    """What each row adds to the log total: with probabilities, its log-likelihood given the rows before it."""
+    gains = np.empty((problem.chains.length, 1))
+    forwards(problem, SCALED, lambda sweep: sweep.block.read(sweep.tables.gains[None], gains[sweep.block.own]))
+    return gains[:, 0]
+
+
+def sequence_sums(gains: Floats, starts: Ints) -> Floats:
+    sums, filled = np.zeros(len(starts) - 1), starts[:-1] < starts[1:]
+    sums[filled] = np.add.reduceat(gains, starts[:-1][filled])
+    return sums
+
+
+def filtered(problem: Problem) -> Filtered:
+    """Each row's distribution given the rows up to it."""
+    out = _by_row_and_state(problem)
+
+    def read(sweep: Sweep) -> tuple[float, Floats | None]:
+        block, own = possible(problem, sweep).block, out[sweep.block.own]
+        block.read(sweep.tables.filtered, own)
+        if sweep.arithmetic != SCALED:
+            np.exp(own, out=own)
+        own *= own > NEGLIGIBLE
+        return sweep.log_total, sweep.log_prediction(block.own.stop) if block.onward else None
+
+    found = forwards(problem, SCALED, read)
+    return Filtered(out, sum(total for total, _ in found), found[-1][1] if found else problem.entry)
+
+
+def smoothed(problem: Problem) -> tuple[float, Floats]:
+    """The log total, and each row's distribution given all of its sequence."""
+    out = _by_row_and_state(problem)
+
+    def finish(sweep: Sweep, after: Floats | None) -> tuple[Seam, float]:
+        seam = _go_back(sweep, after, with_ratios=False)
+        sweep.block.read(sweep.tables.scores, out[sweep.block.own])
+        return seam, sweep.log_total
+
+    return both_ways(problem, SCALED, finish) or 0.0, out
+
+
+def expected(problem: Problem, use: Callable[[Block, Floats], Any]) -> Expected:
+    """`use` gets each block's posteriors, with zeros in its margins. Its results, unless None, are added up."""
+    transitions, moves = problem.transitions, problem.transitions.moves
+
+    def finish(sweep: Sweep, after: Floats | None) -> tuple[Seam, Expected]:
+        block, tables, seam = sweep.block, sweep.tables, _go_back(sweep, after, with_ratios=True)
+        block.clear_margins(tables.scores)
+        block.clear_margins(tables.ratios, 0.0 if sweep.arithmetic == SCALED else -np.inf)
+        if moves.dense and sweep.arithmetic == SCALED:
+            counts = (tables.filtered @ tables.ratios.T)[moves.sources, moves.targets] * transitions.outward.weights
+        else:
+            counts = np.empty(len(moves.sources))
+            add_up_moves(transitions.outward, sweep.arithmetic, tables.filtered, tables.ratios, counts)
+        return seam, Expected(sweep.log_total, block.sum_at_starts(tables.scores), counts, use(block, tables.scores))
+
+    with serial_blas() if moves.dense else contextlib.nullcontext():
+        found = both_ways(problem, SCALED, finish)
+    assert found is not None
+    return found
+
+
+def best_paths(problem: Problem) -> tuple[float, Ints]:
+    """The best paths' log weight, and each row's state."""
+    log_weight, paths = _traced(problem, BEST, [0])
+    return log_weight, paths[0]
+
+
+def drawn_paths(problem: Problem, keys: Ints) -> Ints:
+    """For each stream of random numbers, a draw of all rows' states from the posterior."""
+    require_memory(8 * len(keys) * problem.chains.length, f"{len(keys):,} paths of {problem.chains.length:,} steps")
+    return _traced(problem, SCALED, keys.tolist())[1]
+
+
+def ranked_paths(problem: Problem, count: int) -> list[Ranked]:
+    """For each sequence, its `count` best paths, or all that are possible."""
+    length, out = problem.chains.length, _by_row_and_state(problem)
+    require_memory(8 * count * (length + 4), f"the {count:,} best paths of {length:,} steps")
+    gains = np.empty((length, 1))
+
+    def read(sweep: Sweep) -> None:
+        possible(problem, sweep).block.read(sweep.tables.filtered, out[sweep.block.own])
+        sweep.block.read(sweep.tables.gains[None], gains[sweep.block.own])
+
+    forwards(problem, BEST, read)
+    found = []
+    with Progress("Ranking", length) as progress:
+        for start, stop in itertools.pairwise(problem.chains.starts.tolist()):
+            paths, losses = np.empty((count, stop - start), np.int64), np.empty(count)
+            kept = rank(problem.transitions.inward, out[start:stop], paths, losses)
+            found.append(Ranked(paths[:kept], gains[start:stop].sum() - losses[:kept]))
+            progress.advance(stop - start)
+    return found
+
+
+def _by_row_and_state(problem: Problem) -> Floats:
+    length, count = problem.chains.length, problem.transitions.count
+    require_memory(8 * length * count, f"a table of {length:,} steps by {count:,} states")
+    return np.empty((length, count))
+
+
+def _go_back(sweep: Sweep, after: Floats | None, with_ratios: bool) -> Seam:
+    block, tables = sweep.block, sweep.tables
+    pin, pinned = (END, _NOTHING) if after is None else (block.column(block.own.stop), after)
+    backward(sweep.transitions.outward, sweep.arithmetic, tables, pin, pinned, with_ratios)
+    return sweep.at_seams(lambda row: tables.scores[:, block.column(row)].copy())
+
+
+def _traced(problem: Problem, arithmetic: int, keys: list[int]) -> tuple[float, Ints]:
+    paths = np.empty((len(keys), problem.chains.length), np.int64)
+
+    def finish(sweep: Sweep, after: Ints | None) -> tuple[Seam, float]:
+        own, first = sweep.block.own, sweep.block.span.start
+        path, beyond = np.empty(sweep.block.size, np.int64), np.empty(len(keys), np.int64)
+        for number, key in enumerate(keys):
+            pin = (END, END) if after is None else (own.stop - first, int(after[number]))
+            trace(sweep.transitions.inward, sweep.arithmetic, sweep.tables, first, key, *pin, path)
+            paths[number, own] = path[own.start - first : own.stop - first]
+            beyond[number] = path[min(own.stop - first, len(path) - 1)]
+        return sweep.at_seams(lambda row: beyond if row == own.stop else paths[:, row].copy()), sweep.log_total
+
+    return both_ways(problem, arithmetic, finish) or 0.0, paths

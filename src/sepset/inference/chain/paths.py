@@ -1,0 +1,135 @@
+"""Paths from a finished forward sweep: back from each end, by the best move or by a random one."""
+
+import math
+
+import numpy as np
+
+from sepset.inference.chain.sweeps import BEST, SCALED, Tables
+from sepset.inference.chain.transitions import Edges
+from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.compilation import inlined, kernel, lean_kernel, subroutine
+from sepset.runtime.elementary import exp
+from sepset.runtime.random import uniform
+from sepset.runtime.simd import WIDTH, cell
+
+END = -1  # in place of the next state, at a sequence's last row
+
+
+@inlined
+def _choices(edges: Edges, count: int, successor: int) -> tuple[int, int]:
+    """The moves into the successor, or at an end the states themselves."""
+    return (0, count) if successor == END else (cell(edges.starts, successor), cell(edges.starts, successor + 1))
+
+
+@inlined
+def _best(edges: Edges, filtered: Floats, column: int, successor: int) -> int:
+    count, size = filtered.shape
+    start, stop = _choices(edges, count, successor)
+    best, chosen = -math.inf, 0
+    for edge in range(start, stop):
+        state = edge if successor == END else cell(edges.others, edge)
+        score = cell(filtered, state * size + column) + (0.0 if successor == END else cell(edges.logs, edge))
+        best, chosen = (score, state) if score > best else (best, chosen)
+    return chosen
+
+
+@subroutine
+def _drawn(edges: Edges, arithmetic: int, tables: Tables, column: int, successor: int, chance: float) -> int:
+    count, size = tables.filtered.shape
+    start, stop = _choices(edges, count, successor)
+    highest, total, chosen, shares = -math.inf, 0.0, 0, tables.lanes
+    for edge in range(start, stop):
+        share = cell(tables.filtered, (edge if successor == END else edges.others[edge]) * size + column)
+        if successor != END:
+            share = share * edges.weights[edge] if arithmetic == SCALED else share + edges.logs[edge]
+        shares[edge - start], highest = share, max(highest, share)
+    for at in range(stop - start):
+        shares[at] = shares[at] if arithmetic == SCALED else exp(shares[at] - highest)
+        total += shares[at]
+    total *= chance
+    for edge in range(start, stop):
+        if shares[edge - start] > 0 and total >= 0:
+            chosen = edge if successor == END else edges.others[edge]
+        total -= shares[edge - start]
+    return chosen
+
+
+@lean_kernel
+def trace(
+    edges: Edges, arithmetic: int, tables: Tables, first: int, key: int, pin: int, state: int, path: Ints
+) -> None:
+    """A state for each of the block's rows, which count from `first`. The row `pin`, if there is one, has `state`.
+
+    All lanes first go back from their own ends together. Then each is mended from the lane after it, until it meets
+    its old path. A row's random number depends on its position alone, so drawn paths meet as well.
+    """
+    filtered, links, steps = tables.filtered, tables.links, len(path) // WIDTH
+    for step in range(steps - 1, -1, -1):
+        for lane in range(WIDTH):
+            row, column = lane * steps + step, step * WIDTH + lane
+            successor = cell(path, row + 1) if step + 1 < steps and cell(links, column + WIDTH) else END
+            if row == pin:
+                chosen = state
+            elif arithmetic == BEST:
+                chosen = _best(edges, filtered, column, successor)
+            else:
+                chosen = _drawn(edges, arithmetic, tables, column, successor, uniform(key, first + row))
+            path[np.uint64(row)] = chosen
+    for lane in range(WIDTH - 2, -1, -1):
+        for step in range(steps - 1, -1, -1):
+            row, column, before = lane * steps + step, step * WIDTH + lane, path[lane * steps + step]
+            if row == pin or not links[column + WIDTH if step + 1 < steps else lane + 1]:
+                break
+            if arithmetic == BEST:
+                path[row] = _best(edges, filtered, column, path[row + 1])
+            else:
+                path[row] = _drawn(edges, arithmetic, tables, column, path[row + 1], uniform(key, first + row))
+            if path[row] == before:
+                break
+
+
+@kernel
+def rank(edges: Edges, filtered: Floats, paths: Ints, losses: Floats) -> int:
+    """The best paths of one sequence, and how far each falls short of the first. Returns how many are possible.
+
+    `filtered` has the maxima by row and state. Each further path follows a better one back to some row, takes
+    another state there, and goes on in the best way. Only as many such turns are kept as paths are wanted.
+    """
+    (length, count), wanted = filtered.shape, len(losses)
+    turns = np.zeros((wanted, 3), np.int64)  # the path that is left, the row, and the state
+    by_state, found, number = filtered.reshape(-1, 1), 1, 0
+    turns[0, 1], losses[0] = length, 0.0
+    while number < found:
+        parent, turn, path = turns[number, 0], turns[number, 1], paths[number]
+        for row in range(length - 1, -1, -1):
+            if row >= turn:
+                path[row] = turns[number, 2] if row == turn else paths[parent, row]
+                continue
+            successor, own = path[row + 1] if row + 1 < length else END, by_state[row * count : (row + 1) * count]
+            path[row], best = _best(edges, own, 0, successor), 0.0
+            start, stop = _choices(edges, count, successor)
+            for second in range(2):
+                for edge in range(start, stop):
+                    state = edge if successor == END else edges.others[edge]
+                    score = own[state, 0] + (0.0 if successor == END else edges.logs[edge])
+                    if state == path[row]:
+                        best = score
+                    elif second and score > -math.inf:
+                        found = _keep(turns, losses, found, losses[number] + (best - score), number, row, state)
+        number += 1
+    return found
+
+
+@subroutine
+def _keep(turns: Ints, losses: Floats, found: int, loss: float, parent: int, row: int, state: int) -> int:
+    """Insert a turn in order, after its parent and all that are as good."""
+    place = found
+    while place > parent + 1 and losses[place - 1] > loss:
+        if place < len(losses):
+            losses[place] = losses[place - 1]
+            for field in range(3):
+                turns[place, field] = turns[place - 1, field]
+        place -= 1
+    if place < len(losses):
+        losses[place], turns[place, 0], turns[place, 1], turns[place, 2] = loss, parent, row, state
+    return min(found + 1, len(losses))
