@@ -17,6 +17,8 @@ MODULES = {
         ["climbing", "agrum", "recovery", "scores", "held_out", "em", "gaussian", "sachs", "other_learning"], "learning"
     ),
     **dict.fromkeys(["baum_welch", "decoding"], "hidden"),
+    "fields": "fields",
+    "kalman": "state_space",
     "commands": "commands",
 }
 

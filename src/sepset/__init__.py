@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from sepset.estimators.tagger import Tagger as Tagger
     from sepset.estimators.topics import LatentDirichletAllocation as LatentDirichletAllocation
     from sepset.estimators.topics import RestrictedBoltzmannMachine as RestrictedBoltzmannMachine
+    from sepset.inference.dynamic.questions import filtered as filtered
+    from sepset.inference.dynamic.questions import smoothed as smoothed
+    from sepset.inference.dynamic.questions import tracker as tracker
     from sepset.inference.evidence import Likelihood as Likelihood
     from sepset.inference.queries import joint as joint
     from sepset.inference.queries import log_partition as log_partition
@@ -42,6 +45,9 @@ if TYPE_CHECKING:
     from sepset.learning.networks.learning import learn as learn
     from sepset.learning.networks.validation import arc_confidence as arc_confidence
     from sepset.learning.networks.validation import cross_validate as cross_validate
+    from sepset.model.dynamic import DynamicNetwork as DynamicNetwork
+    from sepset.model.dynamic import previous as previous
+    from sepset.model.dynamic import unroll as unroll
     from sepset.model.factor import Factor as Factor
     from sepset.model.gaussian import LinearGaussian as LinearGaussian
     from sepset.model.graph import d_separated as d_separated
@@ -86,6 +92,7 @@ _EXPORTS = {
     "estimators.network_classifier": ["NetworkClassifier"],
     "estimators.tagger": ["Tagger"],
     "estimators.topics": ["LatentDirichletAllocation", "RestrictedBoltzmannMachine"],
+    "inference.dynamic.questions": ["filtered", "smoothed", "tracker"],
     "inference.evidence": ["Likelihood"],
     "inference.queries": ["joint", "log_partition", "log_probability", "marginals", "most_probable", "plan", "top_k"],
     "inference.rows": ["impute", "log_likelihood", "predict"],
@@ -93,6 +100,7 @@ _EXPORTS = {
     "learning.networks.fitting": ["fit", "update"],
     "learning.networks.learning": ["learn"],
     "learning.networks.validation": ["arc_confidence", "cross_validate"],
+    "model.dynamic": ["DynamicNetwork", "previous", "unroll"],
     "model.factor": ["Factor"],
     "model.gaussian": ["LinearGaussian"],
     "model.graph": ["d_separated", "equivalence_class", "markov_blanket", "moral_graph", "separated", "shd"],

@@ -6,6 +6,7 @@ import oracle
 import pytest
 
 import sepset
+from sepset.inference.chain import paths, sweeps
 from sepset.inference.exact import execute, order, schedule, simplify, tree
 from sepset.learning.structure import climbing, discrete, gaussian, orders
 
@@ -49,4 +50,18 @@ def test_each_kernel_of_the_searches_is_compiled_once(commute):
         gaussian.score_spread,
         simplify.simplify,
     ):
+        assert len(kernel.signatures) == 1
+
+
+@pytest.mark.kernels
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="types are looked at only with NUMBA_BOUNDSCHECK=1")
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_kernel_of_the_chains_is_compiled_once():
+    X = np.arange(70_000) ** 2 % 5
+    for count in (1, np.int32(2), 8):
+        model = sepset.HiddenMarkovModel(count, max_iter=2, random_state=0).fit(X, np.array([69_999, 1], np.int32))
+        for method in (model.predict, model.predict_proba, model.sample_states, model.forecast):
+            method(X), method(X[:1])
+    sepset.ChainCRF(max_iter=2).fit([[["a"], ["b"]]], [[0, None]]).sample([[["a"]]])
+    for kernel in (sweeps.forward, sweeps.backward, paths.trace):
         assert len(kernel.signatures) == 1

@@ -13,13 +13,14 @@ from sepset.cli.models import convert, info
 from sepset.cli.output import notice, printable
 from sepset.cli.questions import explain, query
 from sepset.cli.tables import predict, sample
+from sepset.cli.tagging import tag
 from sepset.cli.topics import topics
 from sepset.runtime.errors import SepsetError
 
 # The library's messages name its parameters. A user's own words stand in quotes.
 _PARAMETER = re.compile(
     r"(?<=[ (])(max_memory|time_limit|on_unknown|on_impossible|max_parents|max_iter|prior_weight|query_time)(?=[ ),])"
-    r"|(?<=\()(column|decimal|encoding|separator|missing|sheet|experience|target|l1|over)s?(?=\))"
+    r"|(?<=\()(column|decimal|encoding|separator|missing|sheet|experience|target|l1|over|label|feature)s?(?=\))"
     r"|(?<=set )header(?= to)"
 )
 
@@ -51,12 +52,12 @@ def _with_options(message: str) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[learn, fit, query, explain, predict, sample, info, convert, topics],
+    commands=[learn, fit, query, explain, predict, sample, info, convert, tag, topics],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sepset", prog_name="sepset")
 def main() -> None:
-    """Learn Bayesian and Markov networks from tables, ask questions of them, and find the topics of texts.
+    """Learn Bayesian and Markov networks from tables, ask questions of them, tag words, and find topics.
 
     A MODEL is a .bif, .uai or .json file, which may be gzipped. To try one:
 

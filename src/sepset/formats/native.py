@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sepset.model.dynamic import DynamicNetwork
 from sepset.model.factor import Factor
 from sepset.model.frozen import float_array
 from sepset.model.gaussian import LinearGaussian
@@ -17,7 +18,7 @@ from sepset.model.nodes import Deterministic, Node, Table
 from sepset.model.noisy import NoisyMax
 from sepset.model.variable import Continuous, Name, Variable
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import ModelError, SepsetError
+from sepset.runtime.errors import ModelError, SepsetError, listing
 
 VERSION = 1
 
@@ -38,6 +39,15 @@ def write(model: BayesianNetwork | MarkovNetwork) -> Iterator[str]:
         for number, entry in enumerate(entries):
             yield f"{',' if number else ''}\n  {json.dumps(entry, allow_nan=False)}"
         yield "\n]"
+    yield "}\n"
+
+
+def write_dynamic(model: DynamicNetwork) -> Iterator[str]:
+    """As two networks. In `step`, the previous variables' own nodes mean nothing."""
+    yield opening("DynamicNetwork", name=model.name, initial=[node.variable.name for node in model.initial])
+    for key in ("first", "step"):
+        yield f',\n"{key}": '
+        yield from write(getattr(model, key))
     yield "}\n"
 
 
@@ -73,13 +83,24 @@ def read(text: str, other_kinds: Mapping[str, Callable[[_Entry], Any]] | None = 
             f"the file has format version {document.get('version')!r}, and this sepset reads {VERSION}; "
             "a later version needs a later sepset"
         )
-    return (other_kinds or {}).get(str(document.get("kind")), network_in)(document)
+    return {"DynamicNetwork": _dynamic, **(other_kinds or {})}.get(str(document.get("kind")), network_in)(document)
 
 
 def network_in(document: _Entry) -> BayesianNetwork | MarkovNetwork:
     if not isinstance(missing := document.get("missing", []), list):
         raise ModelError('"missing" must be a list')
     return _network(document).with_origin(missing)
+
+
+def _dynamic(document: _Entry) -> DynamicNetwork:
+    parts = [document.get(key) for key in ("first", "step")]
+    first, step = (network_in(part) if isinstance(part, dict) else None for part in parts)
+    if not (isinstance(first, BayesianNetwork) and isinstance(step, BayesianNetwork)):
+        raise ModelError('a dynamic network needs the Bayesian networks "first" and "step"')
+    if lacking := set(first.variables) - set(step.variables):
+        raise ModelError(f'"step" has no node for {listing(lacking)}')
+    initial = _entries(document, "initial", first.node)
+    return DynamicNetwork(map(step.node, first.variables), initial, document.get("name", "")).with_origin(first.missing)
 
 
 def _network(document: _Entry) -> BayesianNetwork | MarkovNetwork:
@@ -98,7 +119,7 @@ def _network(document: _Entry) -> BayesianNetwork | MarkovNetwork:
     return network
 
 
-def _entries(document: _Entry, key: str, build: Callable[[_Entry], Any]) -> list[Any]:
+def _entries(document: _Entry, key: str, build: Callable[[Any], Any]) -> list[Any]:
     if not isinstance(document.get(key), list):
         raise ModelError(f'the file lacks the list "{key}"')
     built = []

@@ -12,6 +12,7 @@ from sepset.formats import native
 from sepset.model.labels import plain
 from sepset.model.networks import BayesianNetwork
 from sepset.runtime.errors import ModelError
+from sepset.runtime.sparse import is_sparse
 
 _NAMES = {family: name for name, family in BUILT_IN.items()}
 _TYPES = {np.dtype(code).name: np.dtype(code) for code in "?bhiqBHIQfdOU"}
@@ -23,8 +24,12 @@ def encoded(value: Any) -> Any:
         return {"number": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, list):
-        return list(map(encoded, value))
+    if isinstance(value, list | range | set | frozenset):
+        return list(map(encoded, sorted(value, key=repr) if isinstance(value, set | frozenset) else value))
+    if hasattr(value, "to_dict"):  # of pandas
+        return encoded(value.to_dict("index") if hasattr(value, "columns") else value.to_dict())
+    if is_sparse(value):
+        return encoded(value.toarray())
     if isinstance(value, tuple):
         return {"tuple": encoded(list(value))}
     if isinstance(value, Mapping):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from sepset.inference.exact.planner import Limits, checked_limits
 from sepset.inference.exact.simplify import COMPLETION, MARGINALS, TOTAL
 from sepset.inference.gaussian.flat import Split, split_of
 from sepset.inference.queries import log_normaliser
+from sepset.model.dynamic import DynamicNetwork
 from sepset.model.labels import LabelIndex
 from sepset.model.networks import Names, Network, checked_network
+from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Codes, Flags, Floats
 from sepset.runtime.errors import DataError, listing
 from sepset.runtime.files import naming
@@ -43,25 +45,30 @@ def predict(
     check_choice("on_impossible", on_impossible)
     if not positions:
         raise DataError("predict needs at least one target")
-    names = [
-        f"{variable.name}{ending}"
-        for variable in (model.scope[target] for target in positions)
-        for ending in [f"={state}" for state in variable.states] or [" mean", " std"]
-    ]
-    LabelIndex(names, "the names of the result's columns")
+    names = result_names([model.scope[target] for target in positions])
     job = functools.partial(_predict, model, positions, names, on_unknown, on_impossible, limits)
     return _by_piece(job, model, frame)
 
 
 def log_likelihood(
-    model: Network,
+    model: Network | DynamicNetwork,
     frame: Any,
     *,
+    lengths: Any = None,
     on_unknown: OnFault = "error",
     max_memory: float | None = None,
     time_limit: float | None = None,
 ) -> Any:
-    """ln P(row) for each row, as a series, with missing cells summed out. An impossible row gets -inf."""
+    """ln P(row) for each row, as a series, with missing cells summed out. An impossible row gets -inf.
+
+    Under a dynamic network it is given the earlier rows of its sequence, and `lengths` divides the rows.
+    """
+    if isinstance(model, DynamicNetwork):
+        from sepset.inference.dynamic.questions import step_log_likelihoods
+
+        return step_log_likelihoods(model, frame, lengths, on_unknown)
+    if lengths is not None:
+        raise DataError("lengths goes only with a dynamic network")
     limits = checked_limits(max_memory, time_limit)
     normaliser = log_normaliser(checked_network(model), limits)
     return _by_piece(functools.partial(_log_likelihood, model, normaliser, on_unknown, limits), model, frame)
@@ -99,6 +106,28 @@ def log_likelihoods(model: Network, cells: dict[int, Any], count: int, limits: L
     return np.concatenate([np.empty(0), *(piece.log_likelihoods for piece in pieces)])
 
 
+def posteriors(model: Network, cells: dict[int, Any], count: int, targets: tuple[int, ...], limits: Limits) -> Floats:
+    """A row for each of the targets' `result_names`, and a last one that is -inf where a case is impossible."""
+    if not model.continuous:
+        return solve_cases(engine_of(model), MARGINALS, targets, Cases(cells, count), limits).answers
+    from sepset.inference.gaussian.rows import predictions
+
+    split, codes, values = _split_cells(model, cells, count)
+    return predictions(
+        split, codes, values, [(bool(model.scope[at].states), split.slots[at]) for at in targets], limits
+    )
+
+
+def result_names(targets: Sequence[Variable]) -> list[str]:
+    names = [
+        f"{variable.name}{ending}"
+        for variable in targets
+        for ending in [f"={state}" for state in variable.states] or [" mean", " std"]
+    ]
+    LabelIndex(names, "the names of the result's columns")
+    return names
+
+
 def _by_piece(job: Callable[[Any], Any], model: Network, table: Any) -> Any:
     """A Dask frame gives a lazy result. A file is read piece by piece, and gives a pandas one, indexed by line."""
     if hasattr(table, "__dask_graph__"):
@@ -121,14 +150,7 @@ def _predict(
     frame: Any,
 ) -> Any:
     coded = CodedFrame(model, frame, on_unknown, unread=targets)
-    if model.continuous:
-        from sepset.inference.gaussian.rows import predictions
-
-        split, codes, values = _split_cells(model, coded.columns | coded.values, coded.length)
-        kinds = [(bool(model.scope[target].states), split.slots[target]) for target in targets]
-        answers = predictions(split, codes, values, kinds, limits)
-    else:
-        answers = solve_cases(engine_of(model), MARGINALS, targets, Cases(coded.columns, coded.length), limits).answers
+    answers = posteriors(model, coded.columns | coded.values, coded.length, targets, limits)
     answers[:, _impossible_rows(model, coded, answers[-1], on_impossible, limits)] = np.nan
     return coded.frame.numbers(names, answers[:-1])
 

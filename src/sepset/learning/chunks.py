@@ -160,7 +160,8 @@ class Part:
 
     def picked(self, rows: Ints) -> "Part":
         encoded = [(picked_rows(cells, rows), complete) for cells, complete in self.encoded]
-        weights, labels = (None if values is None else values[rows] for values in (self.weights, self.labels))
+        weights = None if self.weights is None else self.weights[rows]
+        labels = None if self.labels is None else self.labels[rows]
         return Part(self.blocks, encoded, len(rows), self.component_count, weights, labels)
 
     def whole(self) -> Chunk:

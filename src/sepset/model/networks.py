@@ -170,5 +170,6 @@ class MarkovNetwork(Network):
 
 def checked_network(model: object) -> BayesianNetwork | MarkovNetwork:
     if not isinstance(model, BayesianNetwork | MarkovNetwork):
-        raise ModelError(f"expected a network, such as sepset.load returns, not a {type(model).__name__}")
+        advice = "; unroll makes one of it" if type(model).__name__ == "DynamicNetwork" else ""
+        raise ModelError(f"expected a network, such as sepset.load returns, not a {type(model).__name__}{advice}")
     return model

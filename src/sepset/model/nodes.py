@@ -1,10 +1,11 @@
 """The nodes of a Bayesian network that list every case: tables and deterministic functions."""
 
 import contextlib
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from sepset.model.factor import Factor, table_shape
 from sepset.model.frozen import Frozen, by_label, float_array
 from sepset.model.labels import Label
-from sepset.model.variable import Variable, checked_variables, describe_cell
+from sepset.model.variable import Name, Variable, checked_variables, describe_cell
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.errors import ModelError, UnknownLabel
 
@@ -62,6 +63,14 @@ class Node(Frozen):
 
     def factor(self) -> Factor:
         return Factor([*self.parents, self.variable], self.probabilities)
+
+    def over(self, variables: Mapping[Name, Variable]) -> Self:
+        """The same node, with these variables in place of those named. They must have the same states."""
+        other = copy.copy(self)
+        other._set(variable=variables.get(self.variable.name, self.variable))
+        for role in {"parents", "switches", "inputs"} & vars(self).keys():
+            other._set(**{role: tuple(variables.get(parent.name, parent) for parent in getattr(self, role))})
+        return other
 
     def _shape(self) -> tuple[int, ...]:
         return table_shape([*self.parents, self.variable], f"the table of {self.variable.name!r}")

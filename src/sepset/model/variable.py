@@ -1,5 +1,6 @@
 """Variables: discrete ones with labelled states, and continuous ones."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Sequence, Set
@@ -51,6 +52,11 @@ class Variable(Frozen):
         if labels and math.isfinite(edges[-1]):
             labels[-1] = labels[-1][:-1] + "]"
         return cls(name, labels, edges)
+
+    def renamed(self, name: Name) -> Self:
+        other = copy.copy(self)
+        other._set(name=_checked_name(name))
+        return other
 
     def position(self, value: object, loose: bool = False) -> int:
         """The position of the state that `value` labels or, as a number, falls in.

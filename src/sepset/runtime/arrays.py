@@ -24,6 +24,12 @@ def constant(values: Any) -> Floats:
     return view
 
 
+def aligned_zeros(size: int) -> Floats:
+    """Vector loads are fastest within one cache line."""
+    cells = np.zeros(size + 8)
+    return cells[-cells.ctypes.data // 8 % 8 :][:size]
+
+
 def starts_of(sizes: Iterable[int]) -> Ints:
     """Where pieces of these sizes start when laid end to end, and where the last one stops."""
     if isinstance(sizes, np.ndarray):

@@ -45,9 +45,10 @@ def _split(typing: Any, x: Any) -> Any:
         bits, root_half, rounder, shift = _as_bits(builder, value, _ROOT_HALF_BITS, _ROUNDER_BITS, 52)
         exponent = builder.ashr(builder.sub(bits, root_half), shift)
         parts = builder.sub(bits, builder.shl(exponent, shift)), builder.add(rounder, exponent)
-        return context.make_tuple(builder, types.UniTuple(x, 2), [builder.bitcast(part, value.type) for part in parts])
+        return context.make_tuple(builder, pair, [builder.bitcast(part, value.type) for part in parts])
 
-    return typed(types.UniTuple(x, 2), (x,), emit)
+    pair = types.containers.UniTuple(x, 2)
+    return typed(pair, (x,), emit)
 
 
 @intrinsic

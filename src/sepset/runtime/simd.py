@@ -185,6 +185,17 @@ def running_sums(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane_sum(typing: Any, vector: Any) -> Any:
+    def emit(_: Any, builder: Any, sums: Any) -> Any:
+        while (half := sums.type.count // 2) > 0:
+            picks = (ir.Constant(ir.VectorType(_LANE, half), list(range(start, start + half))) for start in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, own) for own in picks))
+        return builder.extract_element(sums, _LANE(0))
+
+    return typed(types.float64, (_VECTOR,), emit)
+
+
+@intrinsic
 def count_up_to(typing: Any, vector: Any, limit: Any) -> Any:
     """How many lanes are at most the limit."""
 

@@ -91,9 +91,14 @@ def parallel_sum(function: Callable[[Item], Result], items: Sequence[Item]) -> R
     return total  # type: ignore[no-any-return]
 
 
+def serial_blas(products: float = math.inf) -> contextlib.AbstractContextManager[None]:
+    """For matrix products on our threads: BLAS would start its own beneath each, unless they are very small."""
+    return _one_blas_thread() if products > 2**17 else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
-    """For matrix products on our threads: BLAS would start its own beneath each. The last caller out restores it."""
+def _one_blas_thread() -> Iterator[None]:
+    """The last caller out restores the limit."""
     with _blas_lock:
         _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
     try:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from sepset.model.dynamic import DynamicNetwork
 from sepset.model.networks import BayesianNetwork, MarkovNetwork
 from sepset.runtime.errors import DataError, ModelError, listing
 from sepset.runtime.files import FilePath, extension, naming, read_text, replacing
@@ -42,12 +43,12 @@ def save(model: Any, path: FilePath) -> None:
         write = format_of(path).write
         if model.continuous and extension(path) != ".json":
             raise ModelError(f"{path}: only a .json file can hold continuous variables")
-    elif not estimators.is_estimator(model):
+    elif not (isinstance(model, DynamicNetwork) or estimators.is_estimator(model)):
         raise ModelError(
             f"save(model, path) takes one of sepset's networks or estimators, not a {type(model).__name__}"
         )
     elif extension(path) == ".json":
-        write = estimators.write
+        write = format_of(path).write_dynamic if isinstance(model, DynamicNetwork) else estimators.write
     else:
         raise ModelError(f"{path}: only a .json file can hold a {type(model).__name__}")
     with replacing(path) as file:

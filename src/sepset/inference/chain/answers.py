@@ -1,6 +1,5 @@
 """What the engine can say of sequences: totals, distributions of states, expected counts, and paths."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
@@ -62,32 +61,40 @@ def sequence_sums(gains: Floats, starts: Ints) -> Floats:
     return sums
 
 
-def filtered(problem: Problem) -> Filtered:
-    """Each row's distribution given the rows up to it."""
-    out = _by_row_and_state(problem)
+def read_filtered(problem: Problem, use: Callable[[Block, Floats], None]) -> tuple[float, Floats | None]:
+    """`use` gets each block's distributions given the rows up to each. Returns the last two fields of `Filtered`."""
 
     def read(sweep: Sweep) -> tuple[float, Floats | None]:
-        block, own = possible(problem, sweep).block, out[sweep.block.own]
-        block.read(sweep.tables.filtered, own)
+        block, table = possible(problem, sweep).block, sweep.tables.filtered
         if sweep.arithmetic != SCALED:
-            np.exp(own, out=own)
-        own *= own > NEGLIGIBLE
+            np.exp(table, out=table)
+        table *= table > NEGLIGIBLE
+        use(block, table)
         return sweep.log_total, sweep.log_prediction(block.own.stop) if block.onward else None
 
     found = forwards(problem, SCALED, read)
-    return Filtered(out, sum(total for total, _ in found), found[-1][1] if found else problem.entry)
+    return sum(total for total, _ in found), found[-1][1] if found else problem.entry
 
 
-def smoothed(problem: Problem) -> tuple[float, Floats]:
-    """The log total, and each row's distribution given all of its sequence."""
-    out = _by_row_and_state(problem)
+def read_smoothed(problem: Problem, use: Callable[[Block, Floats], None]) -> float:
+    """`use` gets each block's distributions given whole sequences. Returns the log total."""
 
     def finish(sweep: Sweep, after: Floats | None) -> tuple[Seam, float]:
         seam = _go_back(sweep, after, with_ratios=False)
-        sweep.block.read(sweep.tables.scores, out[sweep.block.own])
+        use(sweep.block, sweep.tables.scores)
         return seam, sweep.log_total
 
-    return both_ways(problem, SCALED, finish) or 0.0, out
+    return both_ways(problem, SCALED, finish) or 0.0
+
+
+def filtered(problem: Problem) -> Filtered:
+    out = _by_row_and_state(problem)
+    return Filtered(out, *read_filtered(problem, lambda block, table: block.read(table, out[block.own])))
+
+
+def smoothed(problem: Problem) -> tuple[float, Floats]:
+    out = _by_row_and_state(problem)
+    return read_smoothed(problem, lambda block, table: block.read(table, out[block.own])), out
 
 
 def expected(problem: Problem, use: Callable[[Block, Floats], Any]) -> Expected:
@@ -105,7 +112,7 @@ def expected(problem: Problem, use: Callable[[Block, Floats], Any]) -> Expected:
             add_up_moves(transitions.outward, sweep.arithmetic, tables.filtered, tables.ratios, counts)
         return seam, Expected(sweep.log_total, block.sum_at_starts(tables.scores), counts, use(block, tables.scores))
 
-    with serial_blas() if moves.dense else contextlib.nullcontext():
+    with serial_blas(moves.dense * moves.count**2 * problem.chains.length):
         found = both_ways(problem, SCALED, finish)
     assert found is not None
     return found
@@ -164,8 +171,8 @@ def _traced(problem: Problem, arithmetic: int, keys: list[int]) -> tuple[float, 
         own, first = sweep.block.own, sweep.block.span.start
         path, beyond = np.empty(sweep.block.size, np.int64), np.empty(len(keys), np.int64)
         for number, key in enumerate(keys):
-            pin = (END, END) if after is None else (own.stop - first, int(after[number]))
-            trace(sweep.transitions.inward, sweep.arithmetic, sweep.tables, first, key, *pin, path)
+            pin, state = (END, END) if after is None else (own.stop - first, int(after[number]))
+            trace(sweep.transitions.inward, sweep.arithmetic, sweep.tables, first, key, pin, state, path)
             paths[number, own] = path[own.start - first : own.stop - first]
             beyond[number] = path[min(own.stop - first, len(path) - 1)]
         return sweep.at_seams(lambda row: beyond if row == own.stop else paths[:, row].copy()), sweep.log_total

@@ -36,7 +36,7 @@ class Block:
 
     def column(self, row: int) -> int:
         lane, step = divmod(row - self.span.start, self.steps)
-        return step * WIDTH + lane
+        return int(step * WIDTH + lane)
 
     @functools.cached_property
     def rows(self) -> Ints:
@@ -63,7 +63,11 @@ class Block:
 
     def read(self, table: Floats, out: Floats) -> None:
         """Copy the table's own columns to `out`, which has a row for each of them, in order."""
-        _read(table, self.own.start - self.span.start, out)
+        _exchange(table, self.own.start - self.span.start, out, False)
+
+    def add(self, rows: Floats, table: Floats) -> None:
+        """Add rows of the whole span, in order, to the table's columns."""
+        _exchange(table, 0, rows, True)
 
     def release(self) -> None:
         self.__dict__.pop("rows", None)
@@ -91,10 +95,10 @@ class Chains:
             for (first, start, _), (_, stop, last) in itertools.pairwise(cuts)
         ]
 
-    def place(self, row: int) -> tuple[int, int]:
-        """The row's sequence, and its step in it."""
-        sequence = int(self.starts.searchsorted(row, "right")) - 1
-        return sequence, row - int(self.starts[sequence])
+
+def step_at(starts: Ints, row: int) -> str:
+    sequence = int(starts.searchsorted(row, "right")) - 1
+    return f"step {row - starts[sequence]}" + f" of sequence {sequence}" * (len(starts) > 2)
 
 
 @lean_kernel
@@ -141,14 +145,18 @@ def _clear(table: Floats, start: int, stop: int, value: float) -> None:
 
 
 @lean_kernel
-def _read(table: Floats, first: int, out: Floats) -> None:
+def _exchange(table: Floats, first: int, by_row: Floats, adding: bool) -> None:
     """In tiles, whose part of the table stays in the cache while each lane takes its share."""
     count, steps = len(table), table.shape[1] // WIDTH
     tile = max(128 // count, 1)
     for top in range(0, steps, tile):
-        for lane in range(WIDTH):
-            origin = lane * steps - first
-            for step in range(max(top, -origin), min(top + tile, steps, len(out) - origin)):
-                row, column = np.uint64(origin + step), np.uint64(step * WIDTH + lane)
-                for state in range(count):
-                    out[row, state] = table[state, column]
+        for low in range(0, count, 64):
+            for lane in range(WIDTH):
+                origin = lane * steps - first
+                for step in range(max(top, -origin), min(top + tile, steps, len(by_row) - origin)):
+                    row, column = np.uint64(origin + step), np.uint64(step * WIDTH + lane)
+                    for state in range(np.uint64(low), np.uint64(min(low + 64, count))):
+                        if adding:
+                            table[state, column] += by_row[row, state]
+                        else:
+                            by_row[row, state] = table[state, column]

@@ -7,7 +7,7 @@ import numpy as np
 from sepset.inference.chain.sweeps import BEST, SCALED, Tables
 from sepset.inference.chain.transitions import Edges
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.compilation import inlined, kernel, lean_kernel, subroutine
+from sepset.runtime.compilation import inlined, kernel, lean_kernel, subroutine, undispatched
 from sepset.runtime.elementary import exp
 from sepset.runtime.random import uniform
 from sepset.runtime.simd import WIDTH, cell
@@ -54,6 +54,7 @@ def _drawn(edges: Edges, arithmetic: int, tables: Tables, column: int, successor
     return chosen
 
 
+@undispatched
 @lean_kernel
 def trace(
     edges: Edges, arithmetic: int, tables: Tables, first: int, key: int, pin: int, state: int, path: Ints

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from sepset.inference.chain.blocks import Block, Chains
+from sepset.inference.chain.blocks import Block, Chains, step_at
 from sepset.inference.chain.sweeps import AGREEMENT, LOGARITHMIC, SCALED, Tables, forward
 from sepset.inference.chain.transitions import Transitions, logs_of
-from sepset.runtime.arrays import Floats
+from sepset.runtime.arrays import Floats, aligned_zeros
 from sepset.runtime.errors import ImpossibleEvidence
 from sepset.runtime.progress import Progress
 from sepset.runtime.simd import WIDTH
@@ -98,6 +98,8 @@ def forwards(problem: Problem, arithmetic: int, read: Callable[[Sweep], Result])
         sweep = Sweep(problem, block, arithmetic, entry)
         return sweep.seam, read(sweep)
 
+    if len(problem.chains.blocks) == 1:  # kept short for small calls
+        return [attempt(problem.chains.blocks[0], problem.entry)[1]]
     results, entry, guessing = [], problem.entry, True
     with Progress("Filtering", problem.chains.length) as progress:
         for wave in _waves(problem.chains):
@@ -121,6 +123,8 @@ def both_ways(problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], 
     It may be called again for a block, and the last call counts.
     """
     blocks = problem.chains.blocks
+    if len(blocks) == 1:
+        return finish(possible(problem, Sweep(problem, blocks[0], arithmetic, problem.entry)), None)[1]
     try:
         return _backwards(problem, arithmetic, finish, dict.fromkeys(blocks[:1], problem.entry))
     except _BadGuess:
@@ -134,8 +138,7 @@ def possible(problem: Problem, sweep: Sweep) -> Sweep:
     if sweep.log_total > -math.inf:
         return sweep
     row = next(row for row in forwards(problem, sweep.arithmetic, _first_impossible) if row is not None)
-    sequence, step = problem.chains.place(row)
-    raise ImpossibleStep.at(f"step {step}" + f" of sequence {sequence}" * (len(problem.chains.starts) > 2), row)
+    raise ImpossibleStep.at(step_at(problem.chains.starts, row), row)
 
 
 class _BadGuess(Exception):
@@ -192,12 +195,11 @@ class _Scratch(threading.local):
         if (count, size) in self._tables:
             return self._tables[count, size]
         needed, cells = (4 * count + 3) * size + (2 * count + 8) * WIDTH, self._cells
-        if len(cells) < needed + 8:
-            cells = np.zeros(needed + needed // 8 + 8)
-        aligned = cells[-cells.ctypes.data // 8 % 8 :][:needed]  # vector loads are fastest within one cache line
-        rows = aligned[: (4 * count + 2) * size].reshape(-1, size)
-        rest = aligned[rows.size :]
-        tables = Tables(*rows[:-2].reshape(4, count, size), *rows[-2:], rest[: size + WIDTH], rest[size + WIDTH :])
+        if len(cells) < needed:
+            cells = aligned_zeros(needed + needed // 8)
+        ends = np.cumsum([*[count * size] * 4, size, size, size + WIDTH])
+        pieces = np.split(cells[:needed], ends)
+        tables = Tables._make([*(piece.reshape(count, size) for piece in pieces[:4]), *pieces[4:]])
         if len(cells) <= _KEPT_CELLS:
             known = self._tables if cells is self._cells and len(self._tables) < 64 else {}
             self._cells, self._tables = cells, known | {(count, size): tables}

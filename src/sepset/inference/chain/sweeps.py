@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sepset.inference.chain.transitions import FLOOR, Edges
 from sepset.runtime.arrays import Floats, Ints
-from sepset.runtime.compilation import inlined, lean_kernel, vector_kernel
+from sepset.runtime.compilation import inlined, lean_kernel, undispatched, vector_kernel
 from sepset.runtime.elementary import exp, log
 from sepset.runtime.matrices import four_products
 from sepset.runtime.simd import WIDTH, add_product, cell, count_up_to, if_above, larger, load, repeat, store
@@ -91,6 +91,7 @@ def _shares_of_largest(scores: Floats, column: int, scaled: bool) -> Any:
     return peak
 
 
+@undispatched
 @lean_kernel
 def forward(edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithmetic: int, tables: Tables) -> int:
     """The number of rounds; or zero, as soon as scaled numbers could lose a digit."""
@@ -161,6 +162,7 @@ def _ratio(posterior: Any, prediction: Any, scaled: bool) -> Any:
     return if_above(posterior, 0.0, log(posterior) - larger(prediction, _LOWEST), -math.inf)
 
 
+@undispatched
 @lean_kernel
 def backward(edges: Edges, arithmetic: int, tables: Tables, pin: int, pinned: Floats, with_ratios: bool) -> None:
     """Posteriors, in place of the scores. Those of the column `pin`, if there is one, are given.

@@ -13,7 +13,7 @@ from sepset.inference.exact.execute import SCALE, Findings, Workspace, load_leav
 from sepset.inference.exact.flat import FlatModel
 from sepset.inference.exact.schedule import Program
 from sepset.inference.exact.tiles import contract_in_tiles, new_tiles
-from sepset.runtime.arrays import Floats, Ints
+from sepset.runtime.arrays import Floats, Ints, aligned_zeros
 from sepset.runtime.compilation import undispatched
 from sepset.runtime.errors import TooLarge
 from sepset.runtime.progress import Progress
@@ -62,9 +62,7 @@ def workspace(cells: int, tables: int) -> Workspace:
         space = scratch.space = space._replace(scales=np.empty(tables, SCALE), tenant=_vacant())
     if len(space.cells) < cells:
         space = scratch.space = space._replace(cells=np.empty(0), tenant=_vacant())  # free the old one first
-        fresh = np.empty(cells + 8)
-        start = -fresh.ctypes.data // 8 % 8  # vector loads are fastest within one cache line
-        space = space._replace(cells=fresh[start : start + cells], tenant=_vacant())
+        space = space._replace(cells=aligned_zeros(cells), tenant=_vacant())
         if cells <= _KEPT_CELLS:
             scratch.space = space
     return space

@@ -5,7 +5,7 @@ Each of these has its own clustering.
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage, optimize
@@ -25,6 +25,7 @@ _CONTEXTS = 48  # the commonest symbols; all others count as one
 _DIMENSIONS = 12
 _WINDOW = 15
 _FINE_SYMBOLS = 48
+_FEW_STATES = 12
 _BLUR = 0.2  # of each count, spread over all states: EM is slow to leave a value near zero
 
 
@@ -39,7 +40,7 @@ class HiddenStarts:
         self._shape, self._generator = shape, generator
         size = sample_size(part.component_count, sum(len(block.columns) for block in part.blocks))
         if part.length > size and part.labels is None:
-            rows, starts = _stretches(starts, size, shape.firsts.all() and not shape.left_to_right, generator)
+            rows, starts = _stretches(starts, size, bool(shape.firsts.all()) and not shape.left_to_right, generator)
             part = part.picked(rows)
         self._sample, self._starts = part, starts
 
@@ -52,9 +53,10 @@ class HiddenStarts:
             return [
                 self._guess(np.arange(sample.length) % count)._replace(moves=np.ones(len(self._shape.moves.sources)))
             ]
-        if self._shape.left_to_right:
-            return [self._guess(self._evenly(restart))]
-        return [self._guess(self._renumbered(states, known)) for states in self._clusterings(restart)]
+        found = [self._renumbered(states, known) for states in self._clusterings(restart)]
+        if (self._shape.moves.sources <= self._shape.moves.targets).all():
+            found.insert(0, self._evenly(restart))
+        return list(map(self._guess, found))
 
     def best(self, guesses: list[Guess], baum_welch: BaumWelch, trial_steps: int) -> Hidden:
         models = [baum_welch.first_model(*guess) for guess in guesses]
@@ -121,14 +123,18 @@ class HiddenStarts:
     def _renumbered(self, states: Ints, known: Ints | None) -> Ints:
         """So that they agree as far as can be with the known states, or else with the given transitions."""
         count, table = self._shape.count, self._shape.table
+        if self._shape.left_to_right:
+            table = self._shape.moves.table(np.full(2 * count - 1, 0.5))
         if known is not None:
             agreement = _pairs(states[known != MISSING], known[known != MISSING], count)
             return np.where(known != MISSING, known, optimize.linear_sum_assignment(agreement, True)[1][states])
         if table is None:
             return states
         moves = _pairs(states[self._followers - 1], states[self._followers], count)
-        options = {"maximize": True, "rng": self._generator}
-        return optimize.quadratic_assignment(moves, np.log(table + 1e-3), options=options).col_ind[states]
+        options: Any = {"maximize": True, "rng": self._generator}
+        method: Any = "2opt" if count <= _FEW_STATES else "faq"
+        tries = (optimize.quadratic_assignment(moves, np.log(table + 1e-3), method, options) for _ in range(4))
+        return max(tries, key=lambda found: found.fun).col_ind[states]
 
     def _guess(self, states: Ints) -> Guess:
         count, moves, sample = self._shape.count, self._shape.moves, self._sample

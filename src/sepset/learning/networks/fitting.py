@@ -1,5 +1,6 @@
 """`fit` and `update`: a network's parameters from a table."""
 
+import functools
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sepset.data.frames import OnFault
+from sepset.data.tables import as_file
 from sepset.inference.gaussian.flat import parameter_rows, split_of
 from sepset.inference.queries import whole_number
 from sepset.learning.em import Run
@@ -18,7 +20,8 @@ from sepset.learning.networks.report import report_on
 from sepset.learning.networks.sample import Rows, Sample
 from sepset.learning.networks.statistics import Families, Statistics
 from sepset.learning.networks.training import Fitted, Stopping, Training, warn_unless_converged
-from sepset.learning.structure.rules import Graph, position_in, refuse_cycle
+from sepset.learning.structure.rules import Graph, position_in, refuse_continuous_parent, refuse_cycle
+from sepset.model.dynamic import DynamicNetwork, Previous
 from sepset.model.gaussian import LinearGaussian
 from sepset.model.graph import checked_arcs
 from sepset.model.networks import BayesianNetwork, MarkovNetwork, Network
@@ -39,6 +42,7 @@ def fit(
     prior: Prior = "uniform",
     prior_weight: float = 1.0,
     directed: bool = True,
+    lengths: Any = None,
     latent: Mapping[Name, Any] | None = None,
     n_init: int = 8,
     max_iter: int = MAX_ITER,
@@ -54,19 +58,39 @@ def fit(
 
     `structure` is a network, or a list of (parent, child) pairs; unless `directed`, each pair is a Markov network's
     factor. `latent` gives the states of variables in that list that have no column. See docs/fitting.md.
+    For a dynamic network, or pairs with a `previous` parent, `lengths` divides the frame's rows into sequences.
     """
     stopping, generator = checked_stopping(max_iter, tol), generator_for(seed)
     reading = Reading(columns, continuous if directed or continuous != "auto" else "bins", missing, weights, on_unknown)
     prior_weight, n_init = number_from_zero(prior_weight, "prior_weight"), whole_number(n_init, "n_init", least=1)
-    model = structure if isinstance(structure, BayesianNetwork | MarkovNetwork) else None
+    model = structure if isinstance(structure, BayesianNetwork | MarkovNetwork | DynamicNetwork) else None
+    arcs = checked_arcs(
+        structure if model is None else getattr(model, "arcs", ()), "structure, unless it is a network,"
+    )
+    dynamic = isinstance(model, DynamicNetwork) or any(isinstance(name, Previous) for arc in arcs for name in arc)
+    if dynamic and (weights is not None or not directed or as_file(frame) or hasattr(frame, "__dask_graph__")):
+        raise DataError("a dynamic network is directed, and is fitted to a frame in memory, without weights")
+    if lengths is not None and not dynamic:
+        raise DataError("lengths goes only with a dynamic network, or with arcs that have a previous parent")
     if model is None:
-        arcs, hidden = checked_arcs(structure, "structure, unless it is a network,"), _latent_variables(latent)
-        needed = {name for arc in arcs for name in arc} - {variable.name for variable in hidden}
+        hidden = _latent_variables(latent)
+        needed = {getattr(name, "of", name) for arc in arcs for name in arc} - {variable.name for variable in hidden}
         sample = sample_by_look(frame, reading, sorted(needed, key=str), hidden)
     elif latent:
         raise DataError("a model's variables that have no column are latent; latent goes only with a list of arcs")
     else:
-        arcs, sample = list(getattr(model, "arcs", ())), _sample_for(model, frame, reading)
+        sample = _sample_for(model.first if isinstance(model, DynamicNetwork) else model, frame, reading)
+    if dynamic or isinstance(model, DynamicNetwork):
+        from sepset.learning.networks.dynamic import DynamicTraining, bare_model, tied_network
+
+        template = model if isinstance(model, DynamicNetwork) else bare_model(sample, arcs)
+        prior_for = functools.partial(prior_of, prior=prior, weight=prior_weight)
+        tied = DynamicTraining(template.with_origin(sample.missing), frame, lengths, on_unknown, prior_for)
+        own = _parameters_of(tied_network(template), tied.families) if model and sample.summary.latent else None
+        run = tied.run(stopping, generator, n_init, own)
+        warn_unless_converged(run.trace, run.converged)
+        report = report_on(sample, f"parameters by {len(run.trace):,} steps of EM", run.trace, run.converged)
+        return tied.network(run.model.parameters).with_origin(sample.missing, report)
     if prior is not None:
         sample.refuse_shares()
     links = [(position_in(sample.scope, parent), position_in(sample.scope, child)) for parent, child in arcs]
@@ -101,7 +125,7 @@ def update(
         )
     sample = _sample_for(model, frame, Reading(missing=missing, weights=weights, on_unknown=on_unknown))
     scope = sample.scope
-    families = Families(scope, [scope.positions(model.parents(name)) for name in scope.variables])
+    families = Families.of(model, scope)
     own = _parameters_of(model, families)
     if experience is None:
         prior = _experience_of(model, families)
@@ -171,9 +195,7 @@ def _latent_variables(latent: Mapping[Name, Any] | None) -> list[Variable]:
 def _graph(scope: Network, links: Sequence[tuple[int, int]]) -> Graph:
     graph: Graph = [()] * len(scope.scope)
     for parent, child in dict.fromkeys(links):
-        if scope.scope[child].states and not scope.scope[parent].states:
-            names = f"{scope.variables[child]!r} cannot have the continuous parent {scope.variables[parent]!r}"
-            raise DataError(f"the discrete variable {names}; reverse the arc, or bin the parent (columns)")
+        refuse_continuous_parent(scope.scope[parent], scope.scope[child])
         graph[child] += (parent,)
     refuse_cycle(scope, graph, "the arcs")
     return graph

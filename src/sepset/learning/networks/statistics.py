@@ -17,7 +17,7 @@ from sepset.learning.networks.sample import Rows
 from sepset.learning.structure.counting import find_cells
 from sepset.learning.structure.rules import Graph, cell_count
 from sepset.model.factor import table_shape
-from sepset.model.networks import Network
+from sepset.model.networks import BayesianNetwork, Network
 from sepset.runtime.arrays import Codes, Floats, Ints, Shorts, starts_of
 from sepset.runtime.compilation import kernel
 from sepset.runtime.memory import require_memory
@@ -81,6 +81,11 @@ class Families:
         for node, switches, members in zip(scope.continuous, self.switches, self.members, strict=True):
             size = 48 * cell_count(self.tables.cards, switches) * (len(members) + 1) ** 2
             require_memory(size, f"the parameters of {scope.variables[node]!r}")
+
+    @staticmethod
+    def of(network: BayesianNetwork, scope: Network) -> "Families":
+        """With the variables in the order of `scope`."""
+        return Families(scope, [scope.positions(network.parents(name)) for name in scope.variables])
 
     def cells(self, node: int) -> int:
         return cell_count(self.tables.cards, self.switches[node])

@@ -10,7 +10,7 @@ import numpy as np
 from sepset.learning.structure.cache import MAX_PARENTS, NOBODY, UNKNOWN, Sets, find, listed_sets
 from sepset.model.graph import Arcs, checked_arcs
 from sepset.model.networks import Names, Network
-from sepset.model.variable import Name
+from sepset.model.variable import Name, Variable
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.errors import DataError, ModelError, UnknownLabel
@@ -77,6 +77,12 @@ def refuse_cycle(scope: Network, graph: Graph, role: str) -> None:
     except graphlib.CycleError as error:
         cycle = " -> ".join(repr(scope.variables[position]) for position in error.args[1])
         raise ModelError(f"{role} form a cycle: {cycle}") from None
+
+
+def refuse_continuous_parent(parent: Variable, child: Variable) -> None:
+    if child.states and not parent.states:
+        names = f"{child.name!r} cannot have the continuous parent {parent.name!r}"
+        raise DataError(f"the discrete variable {names}; reverse the arc, or bin the parent (columns)")
 
 
 def position_in(scope: Network, name: Name) -> int:

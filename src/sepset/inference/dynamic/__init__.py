@@ -1,0 +1,1 @@
+"""Dynamic networks as chains, whose emissions the network engine works out."""
