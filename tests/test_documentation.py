@@ -15,7 +15,11 @@ from sepset.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PUBLIC_TABLES = {"tutorial-faithful.md": "faithful.csv", "tutorial-titanic.md": "titanic_train.csv"}
+PUBLIC_FILES = {
+    "tutorial-faithful.md": "tables/faithful.csv",
+    "tutorial-handwriting.md": "sequences/ocr/letter.data.gz",
+    "tutorial-titanic.md": "tables/titanic_train.csv",
+}
 
 
 def blocks(page, language):
@@ -23,8 +27,8 @@ def blocks(page, language):
 
 
 def enter(folder, page, request, monkeypatch):
-    if page.name in PUBLIC_TABLES:
-        shutil.copy(request.getfixturevalue("data") / "tables" / PUBLIC_TABLES[page.name], folder)
+    if page.name in PUBLIC_FILES:
+        shutil.copy(request.getfixturevalue("data") / PUBLIC_FILES[page.name], folder)
     monkeypatch.chdir(folder)
 
 
