@@ -19,6 +19,7 @@ MODULES = {
     **dict.fromkeys(["baum_welch", "decoding"], "hidden"),
     "fields": "fields",
     "kalman": "state_space",
+    **dict.fromkeys(["other_chains", "long_sequences", "tagging"], "sequences"),
     "commands": "commands",
 }
 

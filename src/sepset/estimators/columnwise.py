@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sepset.data.estimator_input import Columns
-from sepset.data.frames import OnFault
+from sepset.data.frames import OnFault, check_choice
 from sepset.estimators.base import Estimator
 from sepset.families import Categorical, Multinomial
 from sepset.learning.chunks import Components, Part
@@ -28,7 +28,7 @@ class Columnwise(Estimator):
 
     def _part(self, X: Any, targets: Collection[int] = ()) -> tuple[Columns, Part]:
         self._check_fitted()
-        self._check_parameters()
+        check_choice("on_unknown", self.on_unknown)
         table, count = self._columns(X, self._layout.left_out, targets, least_rows=0), len(self._components.log_weights)
         return table, Part(self._layout.blocks, self._layout.encode(table, self.on_unknown), table.length, count)
 

@@ -31,6 +31,7 @@ from sepset.model.variable import Variable
 from sepset.runtime.arrays import Floats, Ints, constant
 from sepset.runtime.errors import ModelError
 from sepset.runtime.random import Seed, stream_keys
+from sepset.runtime.threads import serial_blas
 
 _PATIENCE = 2  # larger models that may be no better before the search for the number of states ends
 
@@ -117,9 +118,10 @@ class HiddenMarkovModel(Columnwise):
         starts, shapes = sequence_starts(lengths, table.length), self._model_shapes(table.layout, seen)
         sequences = TrainingSequences(table, starts, seen, known)
         settings = Settings(self.smoothing, self.max_iter, self.tol, self.n_init, self._generator())
-        shape, run, self.bics_ = sequences.best(
-            shapes, _PATIENCE if isinstance(self.n_states, str) else math.inf, settings
-        )
+        with serial_blas():
+            shape, run, self.bics_ = sequences.best(
+                shapes, _PATIENCE if isinstance(self.n_states, str) else math.inf, settings
+            )
         self.n_parameters_ = shape.free_parameters(run.model.components)
         self._keep_trace(run)
         warn_of_held(table.layout, run.model.components, "state" if shape.mixed == 1 else "component")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.inference.chain.blocks import Block
-from sepset.inference.chain.paths import END, rank, trace
+from sepset.inference.chain.paths import rank, trace
 from sepset.inference.chain.seams import Problem, Seam, Sweep, both_ways, forwards, possible
 from sepset.inference.chain.sweeps import BEST, NEGLIGIBLE, SCALED, add_up_moves, backward
 from sepset.runtime.arrays import Floats, Ints
@@ -16,7 +16,7 @@ from sepset.runtime.memory import require_memory
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import serial_blas
 
-_NOTHING = np.empty(0)
+_NO_PIN, _NOTHING = -1, np.empty(0)
 
 
 @dataclasses.dataclass
@@ -159,7 +159,7 @@ def _by_row_and_state(problem: Problem) -> Floats:
 
 def _go_back(sweep: Sweep, after: Floats | None, with_ratios: bool) -> Seam:
     block, tables = sweep.block, sweep.tables
-    pin, pinned = (END, _NOTHING) if after is None else (block.column(block.own.stop), after)
+    pin, pinned = (_NO_PIN, _NOTHING) if after is None else (block.column(block.own.stop), after)
     backward(sweep.transitions.outward, sweep.arithmetic, tables, pin, pinned, with_ratios)
     return sweep.at_seams(lambda row: tables.scores[:, block.column(row)].copy())
 
@@ -171,7 +171,7 @@ def _traced(problem: Problem, arithmetic: int, keys: list[int]) -> tuple[float, 
         own, first = sweep.block.own, sweep.block.span.start
         path, beyond = np.empty(sweep.block.size, np.int64), np.empty(len(keys), np.int64)
         for number, key in enumerate(keys):
-            pin, state = (END, END) if after is None else (own.stop - first, int(after[number]))
+            pin, state = (_NO_PIN, _NO_PIN) if after is None else (own.stop - first, int(after[number]))
             trace(sweep.transitions.inward, sweep.arithmetic, sweep.tables, first, key, pin, state, path)
             paths[number, own] = path[own.start - first : own.stop - first]
             beyond[number] = path[min(own.stop - first, len(path) - 1)]

@@ -12,36 +12,26 @@ from sepset.runtime.elementary import exp
 from sepset.runtime.random import uniform
 from sepset.runtime.simd import WIDTH, cell
 
-END = -1  # in place of the next state, at a sequence's last row
-
-
-@inlined
-def _choices(edges: Edges, count: int, successor: int) -> tuple[int, int]:
-    """The moves into the successor, or at an end the states themselves."""
-    return (0, count) if successor == END else (cell(edges.starts, successor), cell(edges.starts, successor + 1))
-
 
 @inlined
 def _best(edges: Edges, filtered: Floats, column: int, successor: int) -> int:
-    count, size = filtered.shape
-    start, stop = _choices(edges, count, successor)
-    best, chosen = -math.inf, 0
-    for edge in range(start, stop):
-        state = edge if successor == END else cell(edges.others, edge)
-        score = cell(filtered, state * size + column) + (0.0 if successor == END else cell(edges.logs, edge))
-        best, chosen = (score, state) if score > best else (best, chosen)
+    """The state that leads to the successor, which at a sequence's end is the number of states."""
+    size, best, chosen = filtered.shape[1], -math.inf, 0
+    for edge in range(cell(edges.starts, successor), cell(edges.starts, successor + 1)):
+        state = cell(edges.others, edge)
+        score = cell(filtered, state * size + column) + cell(edges.logs, edge)
+        chosen += (state - chosen) & -np.int64(score > best)  # a branch would often be guessed wrongly
+        best = max(best, score)
     return chosen
 
 
 @subroutine
 def _drawn(edges: Edges, arithmetic: int, tables: Tables, column: int, successor: int, chance: float) -> int:
-    count, size = tables.filtered.shape
-    start, stop = _choices(edges, count, successor)
+    start, stop = edges.starts[successor], edges.starts[successor + 1]
     highest, total, chosen, shares = -math.inf, 0.0, 0, tables.lanes
     for edge in range(start, stop):
-        share = cell(tables.filtered, (edge if successor == END else edges.others[edge]) * size + column)
-        if successor != END:
-            share = share * edges.weights[edge] if arithmetic == SCALED else share + edges.logs[edge]
+        share = tables.filtered[edges.others[edge], column]
+        share = share * edges.weights[edge] if arithmetic == SCALED else share + edges.logs[edge]
         shares[edge - start], highest = share, max(highest, share)
     for at in range(stop - start):
         shares[at] = shares[at] if arithmetic == SCALED else exp(shares[at] - highest)
@@ -49,7 +39,7 @@ def _drawn(edges: Edges, arithmetic: int, tables: Tables, column: int, successor
     total *= chance
     for edge in range(start, stop):
         if shares[edge - start] > 0 and total >= 0:
-            chosen = edge if successor == END else edges.others[edge]
+            chosen = edges.others[edge]
         total -= shares[edge - start]
     return chosen
 
@@ -68,7 +58,7 @@ def trace(
     for step in range(steps - 1, -1, -1):
         for lane in range(WIDTH):
             row, column = lane * steps + step, step * WIDTH + lane
-            successor = cell(path, row + 1) if step + 1 < steps and cell(links, column + WIDTH) else END
+            successor = cell(path, row + 1) if step + 1 < steps and cell(links, column + WIDTH) else len(filtered)
             if row == pin:
                 chosen = state
             elif arithmetic == BEST:
@@ -106,13 +96,11 @@ def rank(edges: Edges, filtered: Floats, paths: Ints, losses: Floats) -> int:
             if row >= turn:
                 path[row] = turns[number, 2] if row == turn else paths[parent, row]
                 continue
-            successor, own = path[row + 1] if row + 1 < length else END, by_state[row * count : (row + 1) * count]
+            successor, own = path[row + 1] if row + 1 < length else count, by_state[row * count : (row + 1) * count]
             path[row], best = _best(edges, own, 0, successor), 0.0
-            start, stop = _choices(edges, count, successor)
             for second in range(2):
-                for edge in range(start, stop):
-                    state = edge if successor == END else edges.others[edge]
-                    score = own[state, 0] + (0.0 if successor == END else edges.logs[edge])
+                for edge in range(edges.starts[successor], edges.starts[successor + 1]):
+                    state, score = edges.others[edge], own[edges.others[edge], 0] + edges.logs[edge]
                     if state == path[row]:
                         best = score
                     elif second and score > -math.inf:

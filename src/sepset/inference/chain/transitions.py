@@ -1,5 +1,6 @@
 """The moves between a chain's states and their weights, as the flat arrays that kernels read."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ _LEAST_DENSE = 7  # states
 
 
 class Edges(NamedTuple):
-    """The moves into each state, or those out of it. The largest weight of all is 1."""
+    """The moves into each state, or those out of it. The largest weight of all is 1.
+
+    Those into the states are followed by one of weight 1 from each state into a sequence's end.
+    """
 
     starts: Ints
     others: Ints  # the state at each move's other end
@@ -31,7 +35,11 @@ class Moves:
         self.sources, self.targets = (ends.copy() for ends in allowed.nonzero())
         self.dense = self.count >= _LEAST_DENSE and 3 * len(self.sources) > self.count**2
         by_target = self.targets.argsort(kind="stable")
-        self.inward = starts_of(allowed.sum(axis=0)), self.sources[by_target], by_target
+        sizes, sources = (
+            np.append(allowed.sum(axis=0), self.count),
+            np.append(self.sources[by_target], range(self.count)),
+        )
+        self.inward = starts_of(sizes), sources, by_target
         self.outward = starts_of(allowed.sum(axis=1)), self.targets, np.arange(len(by_target))
 
     def table(self, values: Floats) -> Floats:
@@ -46,19 +54,18 @@ class Transitions:
 
     def __init__(self, moves: Moves, log_start: Floats, logs: Floats) -> None:
         self.moves, self.count, self.log_start = moves, moves.count, np.array(log_start, np.float64)
-        self.shift = float(logs.max(initial=-1e300))  # what the edges' logs lack
-        self.inward, self.outward = (
-            Edges(starts, others, np.empty(len(logs)), np.empty(len(logs)), np.zeros(moves.count**2 * moves.dense))
-            for starts, others, _ in (moves.inward, moves.outward)
-        )
-        _weigh(logs, self.shift, moves.inward[2], self.inward)
-        _weigh(logs, self.shift, moves.outward[2], self.outward)
+        self.logs, self.shift = logs, float(logs.max(initial=-1e300))  # the shift is what the edges' logs lack
+        self.inward = self._edges(*moves.inward)
 
-    @staticmethod
-    def of(start: Floats, table: Floats) -> "Transitions":
-        """From weights that are no logarithms."""
-        moves = Moves(table > 0)
-        return Transitions(moves, logs_of(start), np.log(table[moves.sources, moves.targets]))
+    @functools.cached_property
+    def outward(self) -> Edges:
+        return self._edges(*self.moves.outward)
+
+    def _edges(self, starts: Ints, others: Ints, order: Ints) -> Edges:
+        matrix = np.zeros(self.count**2 * self.moves.dense)
+        edges = Edges(starts, others, np.empty(len(others)), np.empty(len(others)), matrix)
+        _weigh(self.count, self.logs, self.shift, order, edges)
+        return edges
 
 
 def logs_of(weights: Floats) -> Floats:
@@ -67,8 +74,9 @@ def logs_of(weights: Floats) -> Floats:
 
 
 @lean_kernel
-def _weigh(logs: Floats, shift: float, order: Ints, edges: Edges) -> None:
-    count = len(edges.starts) - 1
+def _weigh(count: int, logs: Floats, shift: float, order: Ints, edges: Edges) -> None:
+    for edge in range(len(order), len(edges.others)):
+        edges.logs[edge], edges.weights[edge] = 0.0, 1.0
     for state in range(count):
         for edge in range(edges.starts[state], edges.starts[state + 1]):
             edges.logs[edge] = own = logs[order[edge]] - shift

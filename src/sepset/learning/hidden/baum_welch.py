@@ -17,6 +17,7 @@ class BaumWelch:
 
     def __init__(self, shape: Shape, maximiser: Maximiser, smoothing: float) -> None:
         self.shape, self._maximiser, self._smoothing = shape, maximiser, smoothing
+        self._may_start = shape.firsts > 0
 
     def first_model(self, clustered: Sums, starts: Floats, moves: Floats) -> Hidden:
         """From first statistics, and counts of starts and moves of which none is zero."""
@@ -38,7 +39,8 @@ class BaumWelch:
             start /= start.sum()
         if shape.learns_moves:  # a state that is never left keeps its chances
             chances = self._by_source(found.moves + self._smoothing + 1e-200 * chances)
-        components = Components(self._mix_weights(found.own.counts), list(before.members), list(before.held))
+        log_weights = before.log_weights if shape.mixed == 1 else self._mix_weights(found.own.counts)
+        components = Components(log_weights, list(before.members), list(before.held))
         for at, guard in enumerate(self._maximiser.guards):
             if shape.learns(at):
                 components.members[at], components.held[at], log_prior = guard.estimate(
@@ -49,11 +51,12 @@ class BaumWelch:
         return objective, self._model(start, chances, components)
 
     def _model(self, start: Floats, chances: Floats, components: Components) -> Hidden:
-        shape, log_prior = self.shape, 0.0
-        if self._smoothing:
-            log_prior += np.log(start[shape.firsts > 0]).sum() if shape.learns_start else 0.0
-            log_prior += np.log(chances).sum() if shape.learns_moves else 0.0
-        return Hidden(start, shape.moves, chances, components, self._smoothing * log_prior)
+        shape, model = self.shape, Hidden(start, self.shape.moves, chances, components)
+        if self._smoothing and shape.learns_start:
+            model.log_prior += self._smoothing * float(model.transitions.log_start.sum(where=self._may_start))
+        if self._smoothing and shape.learns_moves:
+            model.log_prior += self._smoothing * float(model.transitions.logs.sum())
+        return model
 
     def _by_source(self, counts: Floats) -> Floats:
         sources = self.shape.moves.sources

@@ -9,9 +9,11 @@ import numpy as np
 
 from sepset.inference.chain.blocks import Block, Chains
 from sepset.inference.chain.seams import Problem
-from sepset.inference.chain.transitions import Moves, Transitions, logs_of
+from sepset.inference.chain.transitions import Moves, Transitions
 from sepset.learning.chunks import Chunk, Components, Part, Sums, normalise
 from sepset.runtime.arrays import Floats, Ints
+
+_NO_COUNTS = np.empty(0)  # where each state is one component
 
 
 @dataclasses.dataclass
@@ -26,7 +28,8 @@ class Hidden:
 
     @functools.cached_property
     def transitions(self) -> Transitions:
-        return Transitions(self.moves, logs_of(self.start), logs_of(self.chances))
+        with np.errstate(divide="ignore"):
+            return Transitions(self.moves, np.log(self.start), np.log(self.chances))
 
     @property
     def mix_weights(self) -> Floats:
@@ -49,7 +52,7 @@ class Steps:
         """For the block that this thread scored last."""
         if self._mixed:
             posteriors = (self._current.shares * posteriors).reshape(-1, block.size)
-        counts = posteriors.sum(axis=1) if self._mixed else np.ones(len(posteriors))
+        counts = posteriors.sum(axis=1) if self._mixed else _NO_COUNTS
         return Sums(0.0, counts, self._current.chunk.statistics(posteriors, components))
 
     def _add_scores(self, components: Components, block: Block, scores: Floats) -> None:

@@ -39,7 +39,8 @@ class HiddenStarts:
     def __init__(self, part: Part, starts: Ints, shape: Shape, generator: np.random.Generator) -> None:
         self._shape, self._generator = shape, generator
         size = sample_size(part.component_count, sum(len(block.columns) for block in part.blocks))
-        if part.length > size and part.labels is None:
+        self._whole = part.length <= size or part.labels is not None
+        if not self._whole:
             rows, starts = _stretches(starts, size, bool(shape.firsts.all()) and not shape.left_to_right, generator)
             part = part.picked(rows)
         self._sample, self._starts = part, starts
@@ -63,7 +64,9 @@ class HiddenStarts:
         if len(models) == 1:
             return models[0]
         step = functools.partial(baum_welch.step, self._steps, 0.0)
-        return max(models, key=lambda model: run_em(step, model, trial_steps, 0.0).objective)
+        trials = ((run_em(step, model, trial_steps, 0.0), model) for model in models)
+        trial, model = max(trials, key=lambda pair: pair[0].objective)
+        return trial.model if self._whole else model  # a fit to a sample may rule out other rows
 
     @functools.cached_property
     def _steps(self) -> Steps:
