@@ -22,7 +22,9 @@ UNIVERSAL = 5 * (
 @pytest.fixture
 def trained(run):
     Path("train.txt").write_text(COLUMNS, encoding="utf-8")
-    assert "4 labels of column 3, from the words and column 2" in run("tag train train.txt -o model.json")
+    assert "predicts column 3 (4 labels) from the words in column 1 and column 2" in run(
+        "tag train train.txt -o model.json"
+    )
 
 
 def test_a_file_is_tagged_and_scored(run, trained):
@@ -41,6 +43,8 @@ def test_a_file_is_tagged_and_scored(run, trained):
         lambda text: text.replace(" ", "\t").replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.replace(" ", "   ").replace("\n\n", " \n \n\n").encode("cp1252"),
         lambda text: f"# from a newspaper of 1989\n# id = 1\n{text}".encode("utf-8-sig").rstrip(),
+        lambda text: text.replace("\n", "\r\r\n").encode(),
+        lambda text: f"Word POS Chunk\n{text}".replace("\n\n", "\n\n# sentence 12\n").encode(),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_model(run, trained, change):
@@ -49,12 +53,35 @@ def test_a_file_as_people_save_it_gives_the_same_model(run, trained, change):
     assert Path("other.json").read_text() == Path("model.json").read_text()
 
 
+def test_columns_of_numbers_and_ids_are_no_words(run, trained):
+    lines = (
+        [*(f"s{number}\t{at}\t" + token.replace(" ", "\t") for at, token in enumerate(sentence.split("|"), 1)), ""]
+        for number, sentence in enumerate(SENTENCES * 5)
+    )
+    Path("ids.txt").write_text("\n".join(line for sentence in lines for line in sentence), encoding="utf-8")
+    assert "100.00%" in run("tag score model.json ids.txt")
+    assert "from the words in column 3 and column 4" in run("tag train ids.txt -o other.json")
+    assert "100.00%" in run("tag score other.json train.txt")
+    Path("first.txt").write_text("DET The\nNOUN cat\n\n" * 5)
+    Path("words.txt").write_text("The\ncat\n")
+    run("tag train first.txt -o first.json --word 2 --label 1")
+    assert run("tag apply first.json words.txt") == "The DET\ncat NOUN\n"
+
+
+def test_a_stray_label_is_named_and_chunks_still_count(tmp_path):
+    (path := tmp_path / "train.txt").write_text(COLUMNS.replace("CD I-NP", "CD NP", 1), encoding="utf-8")
+    with pytest.warns(sepset.ColumnNotice, match="line 7: the label 'NP' marks no chunk"):
+        assert sepset.Tagger().fit(path).evaluate(path).chunks.f1 > 0.9
+
+
 def test_conllu_keeps_every_other_field(run):
     Path("a.conllu").write_text(UNIVERSAL)
     Path("bare.conllu").write_text(UNIVERSAL.replace("\tNNP\t", "\t_\t").replace("\tPRP\t", "\t_\t"))
     run("tag train a.conllu -o model.json --label XPOS --feature upos")
     run("tag apply model.json bare.conllu -o out.conllu")
     assert Path("out.conllu").read_text() == UNIVERSAL
+    Path("titled.conllu").write_text("ID\tFORM\tLEMMA\tUPOS\tXPOS\tFEATS\tHEAD\tDEPREL\tDEPS\tMISC\n" + UNIVERSAL)
+    assert "100.00% of 15 tokens" in run("tag score model.json titled.conllu")
     assert json.loads(run("tag train a.conllu -o model.json --json"))["labels"] == ["AUX", "PRON", "PROPN"]
     assert sepset.load("model.json").predict([["It", "'s", "New York"]]) == [["PRON", "AUX", "PROPN"]]
 
@@ -63,14 +90,15 @@ def test_conllu_keeps_every_other_field(run):
     "text, command, message",
     [
         ("a DT O\nb O\nc DT O\n", "train new.txt -o m.json", "line 2 has 2 columns, but most have 3"),
-        ("a,DT,O\n", "train new.txt -o m.json", "words but no labels"),
+        ("a,DT,O\n", "train new.txt -o m.json", "not commas or semicolons"),
         ("\n", "train new.txt -o m.json", "no tokens"),
-        ("a O\n", "train new.txt -o m.json --label 1", "cannot be them (--label)"),
+        ("a O\n", "train new.txt -o m.json --label 1", "as the tagger reads it (--word)"),
         ("a O\n", "train new.txt -o m.json --label upos", "is not CoNLL-U"),
         ("a O\n", "train new.txt -o new.txt", "is an input"),
-        ("The\ncat\n", "apply model.json new.txt", "has 1 column, and no number 2"),
-        ("The B-NP\ncat I-NP\n", "apply model.json new.txt", "the tagger reads column 2"),
+        ("The\ncat\n", "apply model.json new.txt", "has 1 column, and so no column 2"),
+        ("The B-NP\ncat I-NP\n", "apply model.json new.txt", "column 2 holds such as 'B-NP'"),
         ("The DT x\n", "score model.json new.txt", "none of the tagger's labels"),
+        ("The cat sat on the mat.\n", "apply model.json new.txt", "looks like running text"),
         ("a O\n", "score example:commute new.txt", "takes a Tagger"),
     ],
 )

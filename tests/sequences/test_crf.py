@@ -58,7 +58,7 @@ def test_the_gradient_equals_finite_differences(dense, count, hidden):
     labels = generator.integers(1, count, size=tokens.starts[-1])
     labels[generator.random(len(labels)) < hidden] = -1
     allowed = np.arange(count * count).reshape(count, count) != 1
-    likelihood = Likelihood(tokens, labels, Moves(allowed), np.zeros(count), "ambiguous")
+    likelihood = Likelihood(tokens, labels, Moves(allowed), np.zeros(count), None)
     free = likelihood.scales(1.0, True) > 0
     point, directions = generator.normal(size=len(free)) * free, generator.normal(size=(5, len(free))) * free
     slopes = optimize.approx_fprime(np.zeros(5), lambda steps: likelihood(point + steps @ directions)[0], 1e-7)
@@ -164,3 +164,35 @@ def test_new_tokens_must_be_of_the_fitted_kind():
     for X, message in (([np.eye(3)], "3 features"), ([[["a"]]], "fitted to arrays")):
         with pytest.raises(sepset.DataError, match=message):
             model.predict(X)
+
+
+@pytest.mark.parametrize("fault", ["outlier", "offset", "tiny"])
+def test_slow_steps_are_not_taken_for_convergence(fault):
+    generator = np.random.default_rng(0)
+    X = np.dstack([generator.normal(size=(50, 10, 2)), np.ones((50, 10))])
+    y = (X[..., 0] + generator.normal(0, 0.5, (50, 10)) > 0).astype(int)
+    model = ChainCRF(l2=0 if fault == "tiny" else 1, max_iter=300)
+    usual = model.fit(X, y).trace_[-1]
+    if fault == "outlier":
+        X[0, 0, 0] = 1e6 * (2 * y[0, 0] - 1)
+    else:
+        X = X * 1e-6 if fault == "tiny" else X * [1, 1, 1e4] + [1e4, 0, 0]
+    assert model.fit(X, y).trace_[-1] < 1.05 * usual and model.converged_
+
+
+def test_odd_arguments_are_not_misread():
+    X, y = [[{"w": "1"}, {"w": "2"}]], [["a", "b"]]
+    assert ChainCRF(all_possible_states=np.True_).fit(X, y).weights_.nnz == 4
+    assert ChainCRF().fit([pd.DataFrame({"w": ["1", None]}), []], [*y, []]).attributes_ == ["w:1"]
+    closed = ChainCRF(forbidden=[("b", "a"), ("b", "b"), ("a", "a")]).fit(X, y)
+    for call, message in (
+        (lambda: ChainCRF(forbidden=zip("a", "a")).fit(X, y), "forbidden takes"),
+        (lambda: closed.log_probability([[{}] * 3], ["aba"]), "step 2 is impossible"),
+        (lambda: ChainCRF().fit(X, y).top_k([[{"w:1": 1e18}, {}]], 2), "rounding"),
+        (lambda: ChainCRF().fit([pd.DataFrame(X[0])], [pd.Series(y[0], [1, 0])]), "different orders"),
+        (lambda: ChainCRF().fit([np.eye(2), None], [*y, []]), "sequence 1"),
+    ):
+        with pytest.raises(sepset.SepsetError, match=message):
+            call()
+    with pytest.warns(UserWarning, match="none of the model's attributes"):
+        closed.predict([[{"word": "1"}]])

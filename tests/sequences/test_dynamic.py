@@ -142,3 +142,16 @@ def test_faults_are_named():
     ):
         with pytest.raises(sepset.SepsetError, match=message):
             call()
+
+
+def test_a_fit_reads_only_the_columns_that_arcs_name():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200), "id": ["a"] * 100 + ["b"] * 100})
+    model = sepset.fit([(previous("x"), "x")], frame.assign(note=frame["id"]), lengths="id")
+    assert model.variables == ("x",) and model == sepset.fit(model.arcs, frame[["x"]], lengths=[100, 100])
+    with pytest.raises(sepset.DataError, match="no sequence has two rows"):
+        sepset.fit(model, frame, lengths=[1] * 200)
+
+
+def test_slices_without_arcs_between_them_are_counted():
+    model = sepset.fit(DynamicNetwork(GUARD.initial), pd.DataFrame({"rain": [True] * 19 + [False]}), prior=None)
+    assert model.node("rain").probabilities.tolist() == [0.95, 0.05]

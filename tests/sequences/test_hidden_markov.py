@@ -284,3 +284,25 @@ def test_empty_sequences():
 def test_bad_input_is_named(options, arguments, message):
     with pytest.raises(sepset.SepsetError, match=message):
         Model(**{"n_states": 2} | options).fit(**{"X": [0.5, 1, 2, 7, 8, 9]} | arguments)
+
+
+def test_a_column_of_ids_divides_the_rows():
+    frame = WEATHER.sample(60, seed=0)[0].assign(id=[7] * 10 + [3] * 50)
+    expected = Model(2, random_state=0).fit(frame.drop(columns="id"), [10, 50])
+    for rows, lengths in ((frame, "id"), (pl.from_pandas(frame), "ID"), (frame, frame["id"].value_counts())):
+        assert Model(2, random_state=0).fit(rows, lengths).score(rows, lengths) == expected.score(frame, [10, 50])
+    with pytest.raises(sepset.DataError, match="row 0: the sequence 7 goes on after others"):
+        expected.score(frame.iloc[[1, 20, 0]], "id")
+
+
+def test_a_text_keeps_its_spaces_by_default():
+    assert Model(2, random_state=0).fit("01 10? " * 20).symbols_.tolist() == [" ", "0", "1", "?"]
+
+
+def test_a_row_beyond_a_doubles_digits_is_refused():
+    model = Model.from_parameters(START, TABLE, Gaussian([0, 5], 1))
+    assert model.predict([0, 1e5, 0]).tolist() == [0, 1, 0] and model.score([1e20]) == pytest.approx(-5e39)
+    with pytest.raises(sepset.DataError, match="step 1 lies so far"):
+        model.predict([0, 1e20, 0])
+    with pytest.raises(sepset.TooLarge):
+        model.forecast([0], 10**12)

@@ -76,7 +76,7 @@ def test_a_vague_start_costs_no_digits():
     a, b, c = 10 + fractions.Fraction(1, 10**7), 45, 285 + fractions.Fraction(1, 10**7)
     exact = np.array([[c, -b], [-b, a]]) / (a * c - b * b)
     np.testing.assert_allclose(model.smooth(np.arange(10.0) % 3).covariance[0], exact.astype(float), rtol=1e-7)
-    with pytest.raises(sepset.DataError, match=r"step 2: .* lower initial_covariance"):
+    with pytest.raises(sepset.DataError, match=r"step 0: .* lower initial_covariance"):
         KalmanFilter.from_parameters(**model.get_params() | {"initial_covariance": 1e20}).smooth(np.arange(10.0))
 
 
@@ -171,3 +171,60 @@ def test_tracking_forecasts_and_imputation():
 def test_bad_input_is_named(options, X, message):
     with pytest.raises(sepset.SepsetError, match=message):
         KalmanFilter(**options).fit(X)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("with_constant", [False, True])
+def test_smoothed_variances_settle_as_the_start_gets_vaguer(with_constant):
+    def first_covariance(vague):
+        count = 2 + with_constant
+        model = KalmanFilter.from_parameters(
+            transition=np.eye(count) + np.eye(count, k=1),
+            observation=np.eye(1, count),
+            transition_covariance=[0.1, 0.01, 0][:count],
+            observation_covariance=1,
+            initial_covariance=[vague, vague, 0][:count],
+        )
+        return model.smooth(np.zeros(60)).covariance[0]
+
+    for vague in (1e8, 1e10, 1e12):
+        np.testing.assert_allclose(first_covariance(vague), first_covariance(1e6), atol=1e-6 + 1e-15 * vague)
+
+
+def test_a_gap_that_outgrows_the_digits_is_refused():
+    noises = {f"{name}_covariance": 1 for name in ("transition", "observation", "initial")}
+    model = KalmanFilter.from_parameters(transition=1.1, observation=1, **noises)
+    assert model.filter([1, *[None] * 100, 1]).covariance[-1].item() == pytest.approx(1, abs=1e-6)
+    with pytest.raises(sepset.DataError, match=r"step 401: .* long gap"):
+        model.filter([1, *[None] * 400, 1])
+
+
+def test_each_state_has_its_own_unit():
+    generator, units = np.random.default_rng(0), np.array([1e5, 1, 1e-5])
+    X = generator.normal(size=(500, 3)).cumsum(axis=0) + generator.normal(size=(500, 3))
+    plain, scaled = (KalmanFilter(transition=1, observation=1).fit(rows) for rows in (X, X * units))
+    np.testing.assert_allclose(
+        scaled.transition_covariance_ / units / units[:, None], plain.transition_covariance_, 1e-5
+    )
+    covariance = (0.5 + 0.5 * np.eye(3)) * np.outer(units[[1, 2, 0]], units[[1, 2, 0]])
+    noises = {f"{name}_covariance": covariance for name in ("transition", "observation", "initial")}
+    states = KalmanFilter.from_parameters(transition=0, observation=1, **noises).sample(20_000, seed=0)[1]
+    np.testing.assert_allclose(np.cov(states.T), covariance, rtol=0.05)
+    steep = KalmanFilter(transition=[[1, 1], [0, 1]], observation=[1, 0]).fit(1000 * np.arange(500) + X[:, 0])
+    assert steep.observation_covariance_.item() == pytest.approx(1, abs=0.3)
+
+
+def test_series_keep_their_names_and_dates():
+    flow = pd.Series([1.0, 3, None, 4, 8], pd.date_range("2020-01-01", periods=5), name="flow")
+    model = KalmanFilter(transition=1, observation=1).fit(flow.to_frame())
+    assert model.impute(flow).index.equals(flow.index) and model.impute(flow).notna().all()
+    assert model.tracker().update({}).mean.tolist() == [model.initial_mean_.tolist()]
+    for call, message in (
+        (lambda: model.smooth(flow.rename("level")), "lacks the column 'flow'"),
+        (lambda: model.smooth(flow[::-1]), "goes back in time"),
+        (lambda: model.forecast(10), "not the single value 10"),
+    ):
+        with pytest.raises(sepset.DataError, match=message):
+            call()
+    with pytest.raises(AttributeError, match="from_parameters"):
+        model.transition_ = np.eye(1)

@@ -68,3 +68,8 @@ def test_bad_input_is_named():
         model.fit(list(itertools.pairwise("abc")))
     with pytest.raises(sepset.DataError, match="smoothing must be"):
         MarkovChain(smoothing="laplace").fit("ab")
+
+
+@pytest.mark.parametrize("symbols", [[-1, 2**63, 2**63 + 1], ["\0", "a"], ["TRUE", "true"]])
+def test_odd_symbols_stay_as_they_are(symbols):
+    assert MarkovChain().fit(symbols).symbols_.tolist() == symbols

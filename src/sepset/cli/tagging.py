@@ -23,6 +23,7 @@ def tag() -> None:
 @click.argument("path", metavar="FILE")
 @click.option("-o", "--output", required=True, metavar="MODEL.json", help="Where to save the tagger.")
 @click.option("--label", metavar="COLUMN", help=f"The column to predict. {_COLUMN} [default: the last, or upos]")
+@click.option("--word", metavar="COLUMN", help="The words. [default: the first that is no number or id]")
 @click.option(
     "--feature",
     "features",
@@ -46,10 +47,12 @@ def train(path: str, output: str, features: tuple[str, ...], as_json: bool, **op
     sepset.save(tagger, output)
     crf = tagger.crf_
     if as_json:
-        columns = {"label": tagger.label_, "features": tagger.features_, "labels": crf.classes_}
+        columns = {"word": tagger.word_, "label": tagger.label_, "features": tagger.features_, "labels": crf.classes_}
         return print_json({"output": output, **columns, "weights": crf.weights_.nnz, "converged": crf.converged_})
-    sources = " and ".join(["the words", *(f"column {field}" for field in tagger.features_)])
-    return click.echo(printable(f"{output}: {len(crf.classes_)} labels of column {tagger.label_}, from {sources}"))
+    sources = " and ".join([f"the words in column {tagger.word_}", *(f"column {field}" for field in tagger.features_)])
+    return click.echo(
+        printable(f"{output}: predicts column {tagger.label_} ({len(crf.classes_)} labels) from {sources}")
+    )
 
 
 @tag.command()

@@ -1,15 +1,21 @@
 """Labels that mark chunks: B-NP begins one, I-NP goes on with it, and O is outside any."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?|O")
+_TAG = re.compile(r"([BIESLU])(?:[-_](.+))?|O", re.IGNORECASE)
 
 
-def are_chunk_tags(labels: Iterable[Any]) -> bool:
-    matches = [_TAG.fullmatch(str(label)) for label in labels]
-    return all(matches) and any(match[1] in ("B", "I") for match in matches if match)
+def are_chunk_tags(labels: Collection[Any]) -> bool:
+    """A few that are not count as outside any chunk."""
+    named = sum(_parts(label)[0] in "BI" and bool(_parts(label)[1]) for label in labels)
+    strays = len(stray_tags(labels))
+    return named > strays or (not strays and any(_parts(label)[0] in "BI" for label in labels) and "O" in labels)
+
+
+def stray_tags(labels: Iterable[Any]) -> list[Any]:
+    return [label for label in labels if not _TAG.fullmatch(str(label))]
 
 
 def forbidden_by_bio(labels: Sequence[Any]) -> list[tuple[Any, Any]]:
@@ -40,4 +46,4 @@ def _goes_on(label: Any, following: Any) -> bool:
 
 def _parts(label: Any) -> tuple[str, str]:
     match = _TAG.fullmatch(str(label))
-    return (match[1], match[2] or "") if match and match[1] else ("O", "")
+    return (match[1].upper(), match[2] or "") if match and match[1] else ("O", "")

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from sepset.data.attributes import SEPARATOR, Attributes
+from sepset.data.estimator_input import Columns
 from sepset.model.labels import plain
 from sepset.runtime.arrays import Floats, Ints, starts_of, unmasked
 from sepset.runtime.errors import DataError
@@ -46,7 +48,7 @@ class Tokens(NamedTuple):
 def read_tokens(X: Any, attributes: Attributes) -> Tokens:
     sequences = _listed(X, "X must be a list of sequences")
     if sequences and hasattr(sequences[0], "columns"):
-        sequences = [list(nw.from_native(frame).iter_rows(named=True)) for frame in sequences]
+        sequences = [_records(each) if nw.dependencies.is_into_dataframe(each) else each for each in sequences]
     if any(map(_is_matrix, itertools.islice(filter(_length, sequences), 1))):
         return _from_matrices(sequences)
     if not set(map(type, sequences)) <= {list, tuple}:
@@ -84,6 +86,16 @@ def label_cells(y: Any, starts: Ints) -> Any:
     return np.fromiter(cells, object, len(cells))
 
 
+def _records(frame: Any) -> list[dict[Any, Any]]:
+    """An empty cell among text is no feature. Among numbers it is NaN, and so is refused."""
+    table = Columns(frame, least_rows=0)
+    columns = [
+        table.numbers([at])[:, 0].tolist() if table.is_numeric(at) else table.cells(at).to_list()
+        for at in range(table.width)
+    ]
+    return [dict(zip(table.names or (), row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def _plain_features(tokens: list[Any], attributes: Attributes) -> tuple[Any, Floats]:
     """Of tokens that are all flat mappings, or all lists of names. Any others raise a TypeError."""
     kinds = set(map(type, tokens))
@@ -107,11 +119,13 @@ def _flattened(token: Any, prefix: str, place: str, depth: int = 0) -> Iterator[
                 if not abs(number := plain(value)) <= _LARGEST:
                     raise DataError(f"{place}: the feature {name!r} is {_UNUSABLE}")
                 yield name, number
-            elif value is not None:
+            elif value is not None and value is not pd.NA:
                 yield from _flattened(value, name + ":", place, depth + 1)
     elif isinstance(token, Iterable) and not isinstance(token, str | bytes):
         names = sorted(token, key=str) if isinstance(token, set | frozenset) else list(token)
-        if prefix and names and all(isinstance(cell, float | np.floating) for cell in names):  # as of an embedding
+        if (
+            prefix and names and all(isinstance(cell, Real) for cell in names) and any(map(_is_float, names))
+        ):  # as of an embedding
             yield from _flattened(dict(enumerate(names)), prefix, place, depth + 1)
         elif all(isinstance(name, str | bytes) for name in names):
             yield from ((prefix + _text(name), 1.0) for name in names)
@@ -119,6 +133,10 @@ def _flattened(token: Any, prefix: str, place: str, depth: int = 0) -> Iterator[
             raise DataError(f"{place}: a list of features must hold their names, not {names!r:.80}")
     else:
         raise DataError(f"{place}: features must be a mapping or a list of names, not {token!r:.80}")
+
+
+def _is_float(cell: Any) -> bool:
+    return isinstance(cell, float | np.floating)
 
 
 def _text(name: Any) -> str:
@@ -153,8 +171,10 @@ def _is_matrix(sequence: Any) -> bool:
 def _from_matrices(sequences: list[Any]) -> Tokens:
     starts, matrices = starts_of(map(_length, sequences)), list[Any]()
     for at, sequence in enumerate(sequences):
-        if starts[at] < starts[at + 1]:
+        if starts[at] < starts[at + 1] or not hasattr(sequence, "__len__"):
             try:
+                if np.iscomplexobj(sequence):
+                    raise TypeError
                 matrices.append(sequence if is_sparse(sequence) else np.asarray(unmasked(sequence), np.float64))
             except (TypeError, ValueError):
                 raise DataError(f"sequence {at} must hold numbers, in rows of equal length") from None

@@ -34,6 +34,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     _limits: ClassVar[Mapping[str, Interval | tuple[Any, ...]]] = {}
     _shapes: ClassVar[Mapping[str, str | None]] = {}
+    _read_only: ClassVar[Collection[str]] = ()  # fitted attributes that users may expect to set
     _takes_missing_cells: ClassVar[bool] = False
     _names: list[Label] | None
     n_features_in_: int
@@ -42,6 +43,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.input_tags.sparse = self._takes_missing_cells, True
         return tags
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._read_only:
+            advice = "; from_parameters makes a model with your own" * hasattr(self, "from_parameters")
+            raise AttributeError(f"{name} cannot be set{advice}")
+        super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_names" in vars(self)
@@ -67,7 +74,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _warn_unless_converged(self, trace: Sequence[float] = ()) -> None:
         if not self.converged_:
-            gain = f"; its last step gained {trace[-1] - trace[-2]:.2g}" if len(trace) > 1 else ""
+            gain = f"; its last step gained {abs(trace[-1] - trace[-2]):.2g}" if len(trace) > 1 else ""
             message = f"{type(self).__name__} had not converged when it stopped at step {self.n_iter_}{gain}."
             warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=4)
 
@@ -109,7 +116,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                     raise ModelError(f"{name} has the shape {value.shape}, which does not match the rest")
                 if np.isnan(value).any():
                     raise ModelError(f"{name} holds NaN")
-            setattr(self, name, value if axes != "" else float(value))
+            self.__dict__[name] = value if axes != "" else float(value)
         self._finish_fit(state["names"], state["n_features_in"])
 
 

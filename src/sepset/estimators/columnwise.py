@@ -118,7 +118,7 @@ def warn_of_held(layout: Layout, components: Components, noun: str = "component"
             columns += block.columns if block.is_vector else np.array(block.columns)[flags.any(axis=0)].tolist()
     if held:
         warnings.warn(
-            f"The {noun} {listing(sorted(held))} had too few distinct values in the column "
+            f"The {noun}{'s' * (len(held) > 1)} {listing(sorted(held))} had too few distinct values in the column "
             f"{listing(map(layout.name, sorted(columns)))} for a spread, and was given one typical row more.",
             stacklevel=3,
         )

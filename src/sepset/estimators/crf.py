@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from sepset.data.attributes import Attributes
+from sepset.data.attributes import UNKNOWN, Attributes
 from sepset.data.chunk_tags import forbidden_by_bio
-from sepset.data.features import Tokens, label_cells, read_tokens
+from sepset.data.features import Entries, Tokens, label_cells, read_tokens
 from sepset.data.sequences import coded_labels
 from sepset.estimators.base import EM_SHAPES, FLAG, Estimator, check_argument
+from sepset.estimators.targets import refuse_misaligned
 from sepset.families.arguments import NON_NEGATIVE
 from sepset.families.support import Integers
 from sepset.inference.chain import answers
@@ -25,7 +26,7 @@ from sepset.learning.quasi_newton import minimise
 from sepset.model.labels import Label, LabelIndex
 from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats, Ints, aligned_zeros, starts_of
-from sepset.runtime.errors import DataError, ModelError, UnknownLabel
+from sepset.runtime.errors import DataError, ModelError, UnknownLabel, listing, warn
 from sepset.runtime.memory import require_memory
 from sepset.runtime.random import Seed, generator_for, stream_keys
 from sepset.runtime.threads import serial_blas
@@ -47,6 +48,7 @@ class ChainCRF(Estimator):
         "tol": NON_NEGATIVE,
     }
     _shapes: ClassVar = {**EM_SHAPES, "transitions_": "kk", "ends_": "ek"}
+    _read_only: ClassVar = ("transitions_", "ends_", "weights_")
     transitions_: Floats  # by source and target; -inf where forbidden
     ends_: Floats  # each label's weight as a sequence's first, and as its last
 
@@ -71,6 +73,8 @@ class ChainCRF(Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         self._start_fit()
+        for sequence, labels in zip(X, y, strict=False) if isinstance(X, list) and isinstance(y, list) else ():
+            refuse_misaligned(sequence, y=labels)
         return self._fit(read_tokens(X, attributes := Attributes()), attributes, y)
 
     def predict(self, X: Any) -> list[list[Any]]:
@@ -94,7 +98,7 @@ class ChainCRF(Estimator):
 
     def top_k(self, X: Any, k: int) -> list[list[tuple[float, list[Any]]]]:
         """For each sequence, its `k` most probable lists of labels, each with its log probability."""
-        check_argument("k", k, Integers(1))
+        check_argument("k", k, Integers(1, answers.MAX_RANKED))
         problem = self._problem(self._tokens(X))
         found = zip(answers.ranked_paths(problem, k), _log_totals(problem), strict=True)
         return [
@@ -113,7 +117,9 @@ class ChainCRF(Estimator):
         tokens = self._tokens(X)
         seen, picks = coded_labels(label_cells(y, tokens.starts), "y")
         labels = np.array([*map(Variable("y", self.classes_).position, seen), MISSING])[picks]
-        return np.minimum(_log_totals(self._problem(tokens, labels)) - _log_totals(self._problem(tokens)), 0.0)
+        return np.minimum(
+            _log_totals(self._problem(tokens, labels), checked=False) - _log_totals(self._problem(tokens)), 0.0
+        )
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled tokens that are predicted rightly."""
@@ -161,14 +167,17 @@ class ChainCRF(Estimator):
             raise DataError("there is nothing to learn from: no token has a label")
         require_memory(400 * len(classes) ** 2, f"a model of {len(classes):,} labels")
         log_start, allowed = self._allowed(classes)
-        moves = Moves(allowed)
+        moves, all_pairs = (
+            Moves(allowed),
+            None if self.all_possible_states == "ambiguous" else bool(self.all_possible_states),
+        )
         with serial_blas():
-            likelihood = Likelihood(tokens, labels, moves, log_start, self.all_possible_states)
+            likelihood = Likelihood(tokens, labels, moves, log_start, all_pairs)
             scales = likelihood.scales(self.l2, self.all_possible_transitions)
             run = minimise(likelihood, scales, float(self.l1), float(self.l2), self.max_iter, self.tol)
         weights, ends, logs = likelihood.split(run.model)
-        self.transitions_ = np.where(allowed, moves.table(logs), -math.inf)
-        self.ends_ = np.array([ends[0] + log_start, ends[1]])
+        table = np.where(allowed, moves.table(logs), -math.inf)
+        self.__dict__.update(transitions_=table, ends_=np.array([ends[0] + log_start, ends[1]]))
         self._keep_trace(run)
         self._keep(classes, attributes.names if tokens.named else None, likelihood.pairs.matrix(weights))
         return self
@@ -178,7 +187,9 @@ class ChainCRF(Estimator):
         allowed, labels = np.ones((len(classes) + 1, len(classes)), np.bool_), Variable("y", classes)
         by_scheme = isinstance(self.forbidden, str) and self.forbidden.lower() == "bio"
         pairs = forbidden_by_bio(classes) if by_scheme else self.forbidden
-        if not np.iterable(pairs) or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        if not isinstance(pairs, Collection) or not all(
+            isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs
+        ):
             raise DataError(f"forbidden takes 'bio' or a list of (label, next label) pairs, not {self.forbidden!r}")
         for source, target in pairs:
             try:
@@ -198,6 +209,7 @@ class ChainCRF(Estimator):
         self._pairs = Pairs(matrix, all_whole=attributes is None)
         self._weights = aligned_zeros(self._pairs.size)
         self._weights[self._pairs.places] = matrix.data
+        self.transitions_.flags.writeable = self.ends_.flags.writeable = False
         allowed = self.transitions_ > -math.inf
         self._transitions = Transitions(Moves(allowed), self.ends_[0], self.transitions_[allowed])
         self._finish_fit(None, matrix.shape[0])
@@ -210,6 +222,12 @@ class ChainCRF(Estimator):
             raise DataError(f"the model was fitted to {fitted}, and X must be of that kind")
         if not tokens.named and tokens.width != self.n_features_in_:
             raise DataError(f"X has {tokens.width} features, but ChainCRF is expecting {self.n_features_in_}")
+        if (
+            isinstance(tokens.rows, Entries)
+            and self.attributes_
+            and tokens.rows.columns.max(initial=UNKNOWN - 1) == UNKNOWN
+        ):
+            warn(f"X has none of the model's attributes, such as {listing(self.attributes_[:3])}")
         return tokens
 
     def _problem(self, tokens: Tokens, labels: Ints | None = None) -> Problem:
@@ -238,9 +256,9 @@ class ChainCRF(Estimator):
         entries = np.array(state["weights"], np.float64), state["weight_labels"], starts_of(state["weight_counts"])
         matrix = sparse.csr_array(entries, (self.n_features_in_, len(classes)))
         matrix.check_format(full_check=True)
-        if not (
-            matrix.has_canonical_format and np.isfinite(matrix.data).all() and self.ends_.shape == (2, len(classes))
-        ):
+        moves = np.append(self.transitions_, self.ends_[0])
+        finite = (abs(np.concatenate([matrix.data, moves[moves != -math.inf], self.ends_[-1]])) < 1e150).all()
+        if not (finite and matrix.has_canonical_format and self.ends_.shape == (2, len(classes))):
             raise ModelError("the weights must be finite, in the order of their labels, and match the labels")
         if attributes is not None and not len(set(attributes)) == len(attributes) == self.n_features_in_:
             raise ModelError("there must be a name for each attribute")
@@ -251,5 +269,5 @@ def split_rows(rows: Any, starts: Ints) -> list[Any]:
     return [rows[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
 
 
-def _log_totals(problem: Problem) -> Floats:
-    return answers.sequence_sums(answers.row_gains(problem), problem.chains.starts)
+def _log_totals(problem: Problem, checked: bool = True) -> Floats:
+    return answers.sequence_sums(answers.row_gains(problem, checked), problem.chains.starts)

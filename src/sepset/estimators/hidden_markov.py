@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from sepset.data.frames import OnFault
-from sepset.data.sequences import as_rows, coded_labels, sequence_starts
+from sepset.data.sequences import coded_labels, read_sequences, sequence_starts
 from sepset.estimators.base import EM_SHAPES, check_argument, checked_names
 from sepset.estimators.columnwise import Columnwise, finished, warn_of_held
 from sepset.estimators.hidden_tracker import Forecast, HiddenTracker
@@ -21,7 +21,7 @@ from sepset.inference.chain.seams import Problem
 from sepset.inference.chain.transitions import Moves
 from sepset.learning.choice import Survey, choose_layout
 from sepset.learning.chunks import Components, Part
-from sepset.learning.hidden.emissions import Hidden, Steps, log_carriers
+from sepset.learning.hidden.emissions import Hidden, Steps, log_carrier, log_carriers
 from sepset.learning.hidden.shape import PARTS, Shape, checked_start, checked_table, shapes_for
 from sepset.learning.hidden.training import Settings, TrainingSequences
 from sepset.learning.layout import Layout
@@ -52,6 +52,7 @@ class HiddenMarkovModel(Columnwise):
         "on_unknown": ("error", "missing"),
     }
     _shapes: ClassVar = {**EM_SHAPES, "bics_": None, "n_parameters_": None}
+    _read_only: ClassVar = ("startprob_", "transmat_", "emissionprob_", "means_", "covars_", "lambdas_", "weights_")
     _hidden: Hidden
 
     def __init__(
@@ -91,7 +92,7 @@ class HiddenMarkovModel(Columnwise):
         model = cls(emission=emission, start=start, transitions=transitions, **options)
         model._start_fit()
         batches = list(emission.values()) if isinstance(emission, Mapping) else [emission]
-        if not all(isinstance(batch, ExponentialFamily) and batch.batch_shape for batch in batches):
+        if not batches or not all(isinstance(batch, ExponentialFamily) and batch.batch_shape for batch in batches):
             raise ModelError("emission needs a member for each state, as in Gaussian(mean=[0, 5], variance=1)")
         if start is None or transitions is None or isinstance(transitions, str):
             raise ModelError("from_parameters needs the probabilities of start and transitions")
@@ -111,17 +112,22 @@ class HiddenMarkovModel(Columnwise):
         """`states` gives each row's state where it is known, and otherwise None or NaN."""
         self._start_fit()
         refuse_misaligned(X, states=states)
-        table = TrainingTable(as_rows(X), self.emission, self.covariance_type == "full", verbatim=True)
+        X, lengths = read_sequences(X, lengths, fitting=True)
+        emission = (
+            "categorical"
+            if isinstance(self.emission, str) and self.emission == "auto" and _is_text(X)
+            else self.emission
+        )
+        table = TrainingTable(X, emission, self.covariance_type == "full", verbatim=True)
         seen, known = list[Label](), None
         if states is not None:
             seen, known = coded_labels(target_column(states, table.length, "fit", "states"), "states")
         starts, shapes = sequence_starts(lengths, table.length), self._model_shapes(table.layout, seen)
         sequences = TrainingSequences(table, starts, seen, known)
         settings = Settings(self.smoothing, self.max_iter, self.tol, self.n_init, self._generator())
+        patience = _PATIENCE if isinstance(self.n_states, str) else math.inf
         with serial_blas():
-            shape, run, self.bics_ = sequences.best(
-                shapes, _PATIENCE if isinstance(self.n_states, str) else math.inf, settings
-            )
+            shape, run, self.bics_ = sequences.best(shapes, patience, settings)
         self.n_parameters_ = shape.free_parameters(run.model.components)
         self._keep_trace(run)
         warn_of_held(table.layout, run.model.components, "state" if shape.mixed == 1 else "component")
@@ -134,7 +140,7 @@ class HiddenMarkovModel(Columnwise):
     def score(self, X: Any, lengths: Any = None) -> float:
         """The log-likelihood of all the sequences; -inf if one is impossible."""
         problem, part = self._problem(X, lengths)
-        return answers.log_total(problem) + float(log_carriers(part).sum())
+        return answers.log_total(problem) + log_carrier(part)
 
     def score_sequences(self, X: Any, lengths: Any = None) -> Floats:
         """Each sequence's log-likelihood."""
@@ -145,7 +151,7 @@ class HiddenMarkovModel(Columnwise):
         """As in hmmlearn: `score` and `predict_proba` together."""
         problem, part = self._problem(X, lengths)
         total, posteriors = answers.smoothed(problem)
-        return total + float(log_carriers(part).sum()), posteriors
+        return total + log_carrier(part), posteriors
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Floats:
         """P(state | the whole sequence), by row and state."""
@@ -163,14 +169,14 @@ class HiddenMarkovModel(Columnwise):
         """ln P(paths, X), and the paths that `predict` gives."""
         problem, part = self._problem(X, lengths)
         weight, path = answers.best_paths(problem)
-        return weight + float(log_carriers(part).sum()), self._labelled(path)
+        return weight + log_carrier(part), self._labelled(path)
 
     def top_k(self, X: Any, k: int) -> list[tuple[float, Any]]:
         """As `decode`, for the `k` best paths of one sequence, or for all that are possible."""
-        check_argument("k", k, Integers(1))
+        check_argument("k", k, Integers(1, answers.MAX_RANKED))
         problem, part = self._problem(X, None)
         ((paths, weights),) = answers.ranked_paths(problem, k)
-        return list(zip((weights + log_carriers(part).sum()).tolist(), self._labelled(paths), strict=True))
+        return list(zip((weights + log_carrier(part)).tolist(), self._labelled(paths), strict=True))
 
     def sample_states(self, X: Any, lengths: Any = None, n: int = 1, seed: Seed = None) -> Any:
         """`n` draws of all rows' states, given X."""
@@ -191,7 +197,7 @@ class HiddenMarkovModel(Columnwise):
 
     def bic(self, X: Any, lengths: Any = None) -> float:
         """The Bayesian information criterion; lower is better."""
-        return self.n_parameters_ * math.log(max(self._part(as_rows(X))[1].length, 1)) - 2 * self.score(X, lengths)
+        return self.n_parameters_ * math.log(max(self._problem(X, lengths)[1].length, 1)) - 2 * self.score(X, lengths)
 
     def aic(self, X: Any, lengths: Any = None) -> float:
         return 2 * self.n_parameters_ - 2 * self.score(X, lengths)
@@ -205,7 +211,7 @@ class HiddenMarkovModel(Columnwise):
     def forecast(self, X: Any, steps: int = 1) -> Forecast:
         """What follows the sequence X."""
         tracker = self.tracker()
-        tracker.update(X)
+        tracker.update(read_sequences(X, None)[0])
         return tracker.forecast(steps)
 
     # The parameters
@@ -270,7 +276,8 @@ class HiddenMarkovModel(Columnwise):
         return shapes_for(self.n_states, self.n_mix, self.start, self.transitions, refined, layout, seen)
 
     def _problem(self, X: Any, lengths: Any) -> tuple[Problem, Part]:
-        part = self._part(as_rows(X))[1]
+        X, lengths = read_sequences(X, lengths)
+        part = self._part(X)[1]
         return Steps(part, sequence_starts(lengths, part.length), self._hidden.moves).problem(self._hidden), part
 
     def _labelled(self, states: Ints) -> Any:
@@ -290,9 +297,16 @@ class HiddenMarkovModel(Columnwise):
 
     def _restore(self, state: Mapping[str, Any]) -> None:
         super()._restore(state)
+        check_argument("n_parameters", self.n_parameters_, Integers(0))
         states = Variable("state", state["state_labels"])
         start, table = checked_start(state["start"], states), checked_table(state["transitions"], states)
         weights = np.exp(self._components.log_weights).reshape(-1, len(states)).sum(axis=0)
         if not np.allclose(weights * len(states), 1):
             raise ModelError("each state's components must have weights that sum to 1")
         self._keep(self._layout, states.states, start, table, self._components)
+
+
+def _is_text(rows: Any) -> bool:
+    """A column of single characters, among which a space is no empty cell."""
+    flat = isinstance(rows, np.ndarray) and rows.shape[1:] == (1,) and rows.dtype.kind in "OU"
+    return flat and all(isinstance(cell, str) and len(cell) == 1 for cell in rows[:, 0].tolist())

@@ -11,7 +11,7 @@ from sepset.estimators.base import check_argument
 from sepset.families import Categorical
 from sepset.families.support import Integers
 from sepset.inference.chain.tracking import ChainTracker
-from sepset.learning.hidden.emissions import Steps, log_carriers
+from sepset.learning.hidden.emissions import Steps, log_carrier
 from sepset.runtime.arrays import Floats
 
 
@@ -32,9 +32,9 @@ class HiddenTracker(ChainTracker):
         """Take one row or several. Returns P(state | all rows so far) for each."""
         hidden, layout = self._model._hidden, self._model._layout
         is_symbol = isinstance(X, str) and any(variable.index.matches(X) for variable in layout.variables.values())
-        part = self._model._part(as_new_rows([X] if is_symbol else X, layout.width))[1]
+        part = self._model._part(as_new_rows([X] if is_symbol else X, layout.names, layout.width))[1]
         steps = Steps(part, np.array([0, part.length]), hidden.moves, onward=True)
-        return self._advance(lambda entry: steps.problem(hidden, entry), float(log_carriers(part).sum()))
+        return self._advance(lambda entry: steps.problem(hidden, entry), log_carrier(part))
 
     def forecast(self, steps: int = 1) -> Forecast:
         check_argument("steps", steps, Integers(0))

@@ -5,22 +5,24 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from sepset.data.estimator_input import Columns
-from sepset.data.sequences import as_new_rows, as_rows, sequence_starts
+from sepset.data.sequences import as_new_rows, read_sequences, sequence_starts
 from sepset.estimators.base import EM_SHAPES, Estimator, check_argument, checked_names
 from sepset.families.arguments import NON_NEGATIVE, checked_parameter, checked_size
 from sepset.families.support import Integers, Interval
 from sepset.inference.chain.answers import sequence_sums
 from sepset.inference.kalman.passes import Estimates, Series
 from sepset.inference.kalman.simulation import simulate
-from sepset.inference.kalman.system import AXES, System
+from sepset.inference.kalman.system import AXES, System, units_of
 from sepset.learning.em import run_em
 from sepset.learning.state_space import Training
 from sepset.runtime.arrays import Floats, constant
 from sepset.runtime.errors import DataError, ModelError, listing
 from sepset.runtime.memory import require_memory
 from sepset.runtime.random import Seed, generator_for
+from sepset.runtime.threads import serial_blas
 
 _COVARIANCES = tuple(name for name in AXES if name.endswith("covariance"))
 
@@ -33,6 +35,7 @@ class KalmanFilter(Estimator):
 
     _limits: ClassVar = {"max_iter": Integers(1), "tol": NON_NEGATIVE}
     _shapes: ClassVar = EM_SHAPES | {f"{name}_": axes for name, axes in AXES.items()}  # type: ignore[operator]
+    _read_only: ClassVar = [f"{name}_" for name in AXES]
     _takes_missing_cells: ClassVar[bool] = True
 
     def __init__(
@@ -81,13 +84,14 @@ class KalmanFilter(Estimator):
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
         self._start_fit()
-        table = Columns(as_rows(X))
+        X, lengths = read_sequences(X, lengths, fitting=True)
+        table = Columns(X)
         (sizes, given), refined = self._given(table.width), checked_names("refine", self.refine, tuple(AXES))
         series, count = _series(table, lengths, sizes["n"]), sizes["n"]
         require_memory(400 * (count + table.width) ** 2, f"a model of {count:,} states and {table.width:,} columns")
         # Few sequences say nothing of how their starts vary.
         kept = {"transition_offset", *["observation_offset"] * ("observation" in given)}
-        kept |= {"initial_mean", "initial_covariance"} if series.firsts.sum() <= 2 * count + 3 else set()
+        kept |= {"initial_mean", "initial_covariance"} if len(np.unique(series.starts)) - 1 <= 2 * count + 2 else set()
         learned = (AXES.keys() - given.keys() - kept) | refined
         for column, cells in enumerate(series.rows.T):
             if len(known := cells[~np.isnan(cells)]) < 2 or (not np.ptp(known) and "observation_covariance" in learned):
@@ -95,7 +99,8 @@ class KalmanFilter(Estimator):
         diagonal = checked_names("diagonal", self.diagonal, _COVARIANCES)
         diagonal -= {name for name in diagonal & given.keys() if np.triu(given[name], 1).any()}
         training = Training(series, learned, diagonal)
-        run = run_em(training.step, training.start(count, given), self.max_iter, self.tol)
+        with serial_blas():
+            run = run_em(training.step, training.start(count, given), self.max_iter, self.tol)
         self._keep_trace(run)
         self._keep(run.model, table.names)
         return self
@@ -122,8 +127,8 @@ class KalmanFilter(Estimator):
 
     def impute(self, X: Any, lengths: Any = None) -> Any:
         """X with each missing cell set to its mean given the sequence."""
-        table, system = self._columns(as_rows(X), least_rows=0), self._system
-        rows = _series(table, lengths, len(system.transition)).rows
+        rows = self._series(X, lengths).rows
+        table, system = self._columns(X if hasattr(X, "columns") else rows, least_rows=0), self._system
         expected = self.smooth(X, lengths).mean @ system.observation.T + system.observation_offset
         gaps = np.isnan(rows)
         errors, parted = np.where(gaps, 0.0, rows - expected), np.flatnonzero(gaps.any(axis=1))
@@ -131,6 +136,8 @@ class KalmanFilter(Estimator):
             expected[parted[span]] += (maps @ errors[parted[span], :, None])[..., 0]
         rows = np.where(gaps, expected, rows)
         filled = table.filled({column: rows[:, column] for column in np.flatnonzero(gaps.any(axis=0)).tolist()}, {})
+        if isinstance(X, pd.Series):
+            return pd.Series(filled[:, 0], X.index, name=X.name)
         return filled[:, 0] if np.ndim(X) == 1 else filled
 
     def sample(self, n_samples: int = 1, lengths: Any = None, seed: Seed = None) -> tuple[Floats, Floats]:
@@ -146,7 +153,7 @@ class KalmanFilter(Estimator):
     def forecast(self, X: Any, steps: int = 1) -> Estimates:
         """The rows that follow the sequence X."""
         tracker = self.tracker()
-        tracker.update(as_rows(X))
+        tracker.update(read_sequences(X, None)[0])
         return tracker.forecast(steps)
 
     def _given(self, width: int | None) -> tuple[dict[str, int], dict[str, Floats]]:
@@ -161,6 +168,8 @@ class KalmanFilter(Estimator):
             check_argument("n_states", self.n_states, Integers(1))
             lengths["n"] = int(self.n_states)
         for name, values in given.items():
+            if not values.size:
+                raise ModelError(f"{name} is empty")
             if values.ndim == 1 and name in _COVARIANCES:
                 values = given[name] = np.diag(values)
             if values.ndim and values.shape != tuple(map(lengths.setdefault, AXES[name], (*values.shape, 0))):
@@ -178,12 +187,12 @@ class KalmanFilter(Estimator):
         return lengths, given
 
     def _series(self, X: Any, lengths: Any) -> Series:
-        return _series(self._columns(as_rows(X), least_rows=0), lengths, len(self._system.transition))
+        X, lengths = read_sequences(X, lengths)
+        return _series(self._columns(X, least_rows=0), lengths, len(self._system.transition))
 
     def _keep(self, system: System, names: Any) -> None:
         self._system = system
-        for name in AXES:
-            setattr(self, f"{name}_", constant(getattr(system, name)))
+        self.__dict__.update({f"{name}_": constant(getattr(system, name)) for name in AXES})
         self._finish_fit(names, len(system.observation))
 
     def _restore(self, state: Mapping[str, Any]) -> None:
@@ -203,7 +212,7 @@ class KalmanTracker:
 
     def update(self, X: Any) -> Estimates:
         """Take one row or several. Returns the state given all rows so far, for each."""
-        table = self._model._columns(as_new_rows(X, self._model.n_features_in_), least_rows=0)
+        table = self._model._columns(as_new_rows(X, self._model._names, self._model.n_features_in_), least_rows=0)
         found, self._state, log_likelihood = self._after(_numbers(table))
         self.steps, self.log_likelihood = self.steps + table.length, self.log_likelihood + log_likelihood
         return found
@@ -236,7 +245,7 @@ def _series(table: Columns, lengths: Any, count: int) -> Series:
 
 
 def _checked_covariance(matrix: Floats, name: str) -> Floats:
-    units = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-300))
+    units = units_of(matrix)
     with np.errstate(over="ignore"):
         scaled = (matrix / units / units[:, None]).clip(-2, 2)
     if abs(scaled - scaled.T).max() > 1e-6 or np.linalg.eigvalsh(scaled).min() < -1e-8:

@@ -1,20 +1,19 @@
 """Markov chains of any order over symbols."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from sepset.data.estimator_input import Columns
-from sepset.data.sequences import as_rows, sequence_starts
+from sepset.data.sequences import read_sequences, sequence_starts
 from sepset.data.states import symbols_of
 from sepset.estimators.base import Estimator, check_argument
-from sepset.families.arguments import NON_NEGATIVE, checked_size
-from sepset.families.support import Integers
+from sepset.families.arguments import checked_size
+from sepset.families.support import Integers, Interval
 from sepset.inference.chain.answers import sequence_sums
 from sepset.inference.chain.transitions import logs_of
-from sepset.learning.ngrams import KNESER_NEY, Histories, Ngrams, chances, draw, estimate
+from sepset.learning.ngrams import KNESER_NEY, Histories, Ngrams, chances, draw, estimate, is_sound
 from sepset.model.labels import label_array
 from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats, Ints
@@ -24,9 +23,11 @@ from sepset.runtime.random import Seed, generator_for, stream_keys
 
 MAX_ORDER = 64
 
+_COUNTS = Interval(0, 1e100, closed=True)
+
 
 class MarkovChain(Estimator):
-    """Each symbol depends on the `order` symbols before it. See docs/markov-chains.md.
+    """Each symbol depends on the `order` symbols before it. See docs/sequences.md.
 
     X holds all sequences end to end, and `lengths` says how long each is.
     """
@@ -41,8 +42,10 @@ class MarkovChain(Estimator):
 
     def fit(self, X: Any, lengths: Any = None) -> Self:
         self._start_fit()
-        check_argument("smoothing", self.smoothing, (KNESER_NEY,) if isinstance(self.smoothing, str) else NON_NEGATIVE)
-        table = _column(X, least_rows=1)
+        check_argument("smoothing", self.smoothing, (KNESER_NEY,) if isinstance(self.smoothing, str) else _COUNTS)
+        table, lengths = _column(X, lengths, least_rows=1)
+        if not (self.symbols is None or np.iterable(self.symbols)):
+            raise DataError(f"symbols must be a list, not {self.symbols!r}")
         symbols = symbols_of(table.cells(0).values, "X") if self.symbols is None else list(self.symbols)
         self._symbols = Variable("X", symbols or [None])
         rows = self._histories(table, lengths)[0]
@@ -63,7 +66,8 @@ class MarkovChain(Estimator):
 
     def perplexity(self, X: Any, lengths: Any = None) -> float:
         """Among how many equally likely symbols a guess would be as hard, on average."""
-        return math.exp(-self.score(X, lengths) / _column(X, least_rows=1).length)
+        with np.errstate(over="ignore"):
+            return float(np.exp(-self.score(X, lengths) / _column(X, lengths, least_rows=1)[0].length))
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Floats:
         """For each sequence, the chances of the symbol that comes next, in the order of `symbols_`."""
@@ -105,12 +109,12 @@ class MarkovChain(Estimator):
 
     def _new_rows(self, X: Any, lengths: Any) -> tuple[Histories, Ints]:
         self._check_fitted()
-        return self._histories(_column(X, least_rows=0), lengths)
+        return self._histories(*_column(X, lengths, least_rows=0))
 
     def _histories(self, table: Columns, lengths: Any) -> tuple[Histories, Ints]:
         picks, cells = table.cells(0)
-        found = [self._symbols.index.matches(cell) if cell is not None else [] for cell in cells]
-        symbols = np.array([*(own[0] if len(own) == 1 else MISSING for own in found), MISSING])[picks]
+        exact = self._symbols.index.exact
+        symbols = np.array([*(MISSING if cell is None else exact.get(cell, MISSING) for cell in cells), MISSING])[picks]
         if symbols.min(initial=0) == MISSING:
             row = int(symbols.argmin())
             if picks[row] == MISSING or cells[picks[row]] in ("", None):
@@ -130,15 +134,12 @@ class MarkovChain(Estimator):
         kinds = dict.fromkeys(("contexts", "grams"), np.int64)
         arrays = (np.array(state[name], kinds.get(name, np.float64)).ravel() for name in Ngrams._fields[2:])
         self._ngrams = model = Ngrams._make([int(state["size"]), state["order"], *arrays])
-        totals = np.bincount(model.grams // model.size, model.shares, len(model.contexts) + 1) + model.backoffs
-        ordered = all((np.diff(keys) > 0).all() for keys in (model.contexts, model.grams))
-        sizes = (model.size, len(totals), len(model.backoffs)) == (len(self._symbols), *[len(model.contexts) + 1] * 2)
-        bare = np.isin(np.arange(len(totals)), model.grams // model.size) | (model.backoffs == 1)
-        if not (ordered and sizes and bare.all() and np.allclose(totals, 1) and self.n_features_in_ == 1):
+        if not (model.size == len(self._symbols) and self.n_features_in_ == 1 and is_sound(model)):
             raise ModelError("the contexts must be in order, and each one's chances must sum to 1")
 
 
-def _column(X: Any, least_rows: int) -> Columns:
-    if (table := Columns(as_rows(X), least_rows)).width != 1:
+def _column(X: Any, lengths: Any, least_rows: int) -> tuple[Columns, Any]:
+    X, lengths = read_sequences(X, lengths)
+    if (table := Columns(X, least_rows)).width != 1:
         raise DataError(f"X must be one column of symbols, not {table.width}; lay sequences end to end (lengths)")
-    return table
+    return table, lengths

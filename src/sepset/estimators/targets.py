@@ -74,6 +74,8 @@ def target_column(y: Any, count: int, model: str, name: str = "y") -> Any:
     values = y if type(y) is np.ndarray else np.asarray(unmasked(y))
     if isinstance(y, list | tuple) and values.dtype.kind == "U" and not all(isinstance(cell, str) for cell in y):
         values = np.array(y, object)  # NumPy spelt the numbers, and NaN
+    if not values.ndim and name != "y":
+        raise DataError(f"{name} must have a label for each row, not be {y!r:.60}")
     try:
         values = values if values.ndim == 1 else column_or_1d(values, warn=True)
     except ValueError as error:

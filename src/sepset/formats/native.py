@@ -128,7 +128,7 @@ def _entries(document: _Entry, key: str, build: Callable[[Any], Any]) -> list[An
             built.append(build(entry))
         except KeyError as error:
             raise ModelError(f'entry {number} of "{key}": {error} is missing or unknown') from None
-        except (TypeError, ValueError, OverflowError) as error:
+        except (AttributeError, TypeError, ValueError, OverflowError) as error:
             raise ModelError(f'entry {number} of "{key}": {error}') from None
     return built
 

@@ -72,6 +72,17 @@ def estimate(rows: Histories, size: int, order: int, smoothing: float | str) -> 
     return Ngrams(size, order, np.concatenate(keys), backoffs, np.concatenate(grams), np.concatenate(shares))
 
 
+def is_sound(model: Ngrams) -> bool:
+    count, owners = len(model.contexts) + 1, model.grams // model.size
+    ordered = all((np.diff(keys, prepend=-1) > 0).all() for keys in (model.contexts, model.grams))
+    if not (ordered and len(model.backoffs) == count > owners.max(initial=0)):
+        return False
+    totals = np.bincount(owners, model.shares, count) + model.backoffs
+    bare = np.bincount(owners, minlength=count) == 0
+    positive = (model.shares >= 0).all() and (model.backoffs >= 0).all() and (model.backoffs[bare] == 1).all()
+    return bool(positive and np.allclose(totals, 1))
+
+
 def chances(model: Ngrams, rows: Histories, of_all: bool) -> Floats:
     """After each history, the chance of every symbol, or of the one that stands at its place."""
     out = np.empty((len(rows.places), model.size if of_all else 1))

@@ -19,7 +19,8 @@ _MEMORY = 10
 _SLOPE = 2 * _MEMORY  # its row in the history, after the steps and the changes of the gradient
 _PERIOD = 10  # steps over which a gain is measured
 _ENOUGH = 1e-4  # of the fall that the slope promises
-_MOST_TRIALS = 40
+_SLACK, _LEAST_L2 = 300.0, 0.05
+_MOST_TRIALS = 60
 _TASK, _TILE = 2**17, 2048
 
 
@@ -39,7 +40,7 @@ def minimise(
 ) -> Run[Floats]:
     """function(x) + l1·|x|₁ + l2·|x|², from zero. `scales` guess the inverse Hessian's diagonal; a zero fixes a cell.
 
-    It has converged once some steps together gain less than the share `tol`.
+    It has converged once some steps together gain less than the share `tol`, and the slope allows little more.
     """
     size, trace, slots = len(scales), list[float](), list[int]()
     history = np.zeros((_SLOPE + 1, size), np.float32)
@@ -61,6 +62,11 @@ def minimise(
         if products[slot, _MEMORY + slot] > 0:  # with labels summed out, the function may not be convex
             slots.append(slot)
 
+    def gain_left() -> float:
+        """A penalty of l2 bounds it. Slow steps alone may only mean that the scales are poor."""
+        stretch = np.maximum(1 / (4 * max(l2, _LEAST_L2) * np.where(scales > 0, scales, 1.0)), 1.0)
+        return float(np.square(history[_SLOPE], dtype=np.float64) @ stretch)
+
     value, gradient = function(search.point)
     accept(gradient)
     with Progress("Training", max_iter) as progress:
@@ -73,13 +79,20 @@ def minimise(
                     break
                 length /= 2 if slots else 8
             else:  # no step gains more than rounding
-                return Run(search.point, trace or [value], True)
+                if not slots:
+                    return Run(search.point, trace or [value], True)
+                slots.clear()
+                continue
             accept(gradient)
             trace.append(value := float(found + penalty))
-            if len(trace) > _PERIOD and trace[-_PERIOD - 1] - value < tol * value:
+            if (
+                len(trace) > _PERIOD
+                and trace[-_PERIOD - 1] - value < tol * value
+                and gain_left() < _SLACK * tol * value
+            ):
                 return Run(search.point, trace, True)
             progress.advance(1)
-    return Run(search.point, trace, False)
+    return Run(search.point, trace or [value], False)
 
 
 def _factors(products: Floats, slots: list[int]) -> Floats:

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from sepset.inference.kalman.passes import Series, Smoothed
-from sepset.inference.kalman.system import System
+from sepset.inference.kalman.system import System, units_of
 from sepset.runtime.arrays import Floats
-from sepset.runtime.threads import serial_blas
 
 _LEAST_VARIANCE = 1e-10  # of an observation's noise, as a share of the variance of its changes
-_VAGUE = 100.0
+_VAGUE, _MOST_VAGUE = 100.0, 1e5  # a first state's variance, over that of the rows and of their changes
 _START_ROWS = 20_000
 
 
@@ -37,8 +36,7 @@ class Training:
 
     def step(self, system: System) -> tuple[float, System]:
         """Each equation's noise is regressed on its inputs. Far from zero, that keeps more digits than sums of rows."""
-        with serial_blas():
-            sums = self._series.smooth(system, None, functools.partial(self._sums, system))
+        sums = self._series.smooth(system, None, functools.partial(self._sums, system))
         parameters = {field.name: getattr(system, field.name) for field in dataclasses.fields(system)}
         for equation, products in zip(("transition", "observation", "initial"), sums.products, strict=True):
             offset, covariance = equation + ("_mean" if equation == "initial" else "_offset"), f"{equation}_covariance"
@@ -63,16 +61,19 @@ class Training:
         found = {"transition": np.eye(count), "transition_offset": np.zeros(count), "initial_mean": np.zeros(count)}
         if "observation" in given:
             loadings, offset = given["observation"], given.get("observation_offset", np.zeros(width))
-            reach = np.maximum((loadings**2).sum(axis=1), 1e-300)
-            seen = reach > 1e-300
             first = rows[np.isfinite(rows).argmax(axis=0), np.arange(width)]
-            vague = _VAGUE * (spread / reach)[seen].max(initial=1e-300) if seen.any() else 1.0
+            variances = np.array([self._changes / 2, np.minimum(_VAGUE * spread, _MOST_VAGUE * self._changes)])
+            moving, vague = (
+                _of_states(own, loadings, given.get("transition", found["transition"])) for own in variances
+            )
             found |= {
                 "observation_offset": offset,
-                "observation_covariance": np.diag(self._changes / 2),
-                "transition_covariance": np.eye(count) * ((self._changes / reach)[seen].min() / 2 if seen.any() else 1),
-                "initial_mean": np.linalg.lstsq(loadings, first - offset)[0],
-                "initial_covariance": np.eye(count) * vague,
+                "observation_covariance": np.diag(variances[0]),
+                "transition_covariance": np.diag(moving),
+                "initial_mean": _solved(
+                    loadings.T / spread @ loadings, loadings.T / spread @ (first - offset)[:, None]
+                )[:, 0],
+                "initial_covariance": np.diag(vague),
             }
         else:
             standard = np.nan_to_num((rows[:_START_ROWS] - centre) / np.sqrt(spread))
@@ -94,12 +95,14 @@ class Training:
         return np.array([np.mean(np.diff(c[~np.isnan(c)]) ** 2) or 1.0 for c in self._series.rows.T]) / 2
 
     def _covariance(self, name: str, matrix: Floats) -> Floats:
-        matrix = np.diag(matrix.diagonal()) if name in self._diagonal else (matrix + matrix.T) / 2
+        """The nearest that is valid, and no less than the least."""
         least = _LEAST_VARIANCE * self._changes if name == "observation_covariance" else np.zeros(len(matrix))
-        units = np.sqrt(np.maximum(np.maximum(matrix.diagonal(), least), 1e-300))
-        values, vectors = np.linalg.eigh((matrix - np.diag(least)) / units / units[:, None])
-        short = vectors * np.minimum(values, 0) @ vectors.T * units * units[:, None]
-        return matrix - (np.diag(short.diagonal()) if name in self._diagonal else (short + short.T) / 2)
+        if name in self._diagonal:
+            return np.diag(np.maximum(matrix.diagonal(), least))
+        units = units_of(np.maximum(matrix, np.diag(least)))
+        values, vectors = np.linalg.eigh(((matrix + matrix.T) / 2 - np.diag(least)) / units / units[:, None])
+        matrix = matrix - vectors * np.minimum(values, 0) @ vectors.T * units * units[:, None]
+        return (matrix + matrix.T) / 2
 
     def _sums(self, system: System, found: Smoothed) -> _Sums:
         series, span, means, covariances = self._series, found.span, found.trail.means, found.trail.covariances
@@ -149,8 +152,20 @@ def _products(inputs: Floats, noises: Floats, of_inputs: Floats, crossed: Floats
 
 
 def _solved(matrix: Floats, right: Floats) -> Floats:
-    units = np.sqrt(np.maximum(matrix.diagonal(), 1e-300))[:, None]
+    units = units_of(matrix)[:, None]
     return np.linalg.lstsq(matrix / units / units.T, right / units, rcond=1e-14)[0] / units if len(matrix) else right
+
+
+def _of_states(variances: Floats, loadings: Floats, transition: Floats) -> Floats:
+    """The same in each state's own unit: from the columns that show it, or else from the states that it moves."""
+
+    def through(known: Floats, links: Floats) -> Floats:
+        return np.divide(known[:, None], links**2, out=np.full(links.shape, math.inf), where=links**2 > 0).min(axis=0)
+
+    found = through(variances, loadings)
+    while (unseen := np.isinf(found)).any() and np.isfinite(reached := through(found, transition))[unseen].any():
+        found[unseen] = reached[unseen]
+    return np.where(unseen, found.max(where=~unseen, initial=0) or 1.0, found)
 
 
 def _foretelling(rows: Floats, count: int) -> tuple[Floats, Floats]:
@@ -159,6 +174,7 @@ def _foretelling(rows: Floats, count: int) -> tuple[Floats, Floats]:
     depth = min(max(math.ceil(3 * count / rows.shape[1]), 2), max(len(rows) // 4, 1))
     padded = np.pad(rows, ((depth, depth), (0, 0)))
     past, future = (np.hstack([padded[start + lag :][: len(rows)] for lag in range(depth)]) for start in (1, depth + 1))
+    future = np.linalg.qr(future.T).R.T if future.shape[1] > len(future) else future
     axes = np.linalg.svd(future.T @ past, full_matrices=False)[2][:count]
     states = 1e-3 * np.random.default_rng(0).standard_normal((max(len(rows), count), count))  # keeps the rank full
     states[: len(rows), : len(axes)] += past @ axes.T

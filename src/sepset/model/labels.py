@@ -42,7 +42,8 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
 
 def label_array(labels: Sequence[Label]) -> Any:
     """An array of the labels' own type, if they share one."""
-    return np.array(labels, None if len(set(map(type, labels))) == 1 else object)
+    array = np.array(labels, None if len(set(map(type, labels))) == 1 else object)
+    return array if array.tolist() == list(labels) else np.array(labels, object)  # NumPy rounds, and drops a last NUL
 
 
 def as_number(value: object) -> int | float | None:

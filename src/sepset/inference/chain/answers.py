@@ -16,6 +16,9 @@ from sepset.runtime.memory import require_memory
 from sepset.runtime.progress import Progress
 from sepset.runtime.threads import serial_blas
 
+MAX_RANKED = 10_000
+
+_RANKED_WORK = 2**24  # moves that are looked at between two returns to Python
 _NO_PIN, _NOTHING = -1, np.empty(0)
 
 
@@ -48,10 +51,17 @@ def log_total(problem: Problem) -> float:
     return sum(forwards(problem, SCALED, lambda sweep: sweep.log_total), 0.0)
 
 
-def row_gains(problem: Problem) -> Floats:
-    """What each row adds to the log total: with probabilities, its log-likelihood given the rows before it."""
+def row_gains(problem: Problem, checked: bool = False) -> Floats:
+    """What each row adds to the log total: with probabilities, its log-likelihood given the rows before it.
+
+    With `checked`, a row is refused as it would be for an answer about its states.
+    """
     gains = np.empty((problem.chains.length, 1))
-    forwards(problem, SCALED, lambda sweep: sweep.block.read(sweep.tables.gains[None], gains[sweep.block.own]))
+
+    def read(sweep: Sweep) -> None:
+        (possible(problem, sweep) if checked else sweep).block.read(sweep.tables.gains[None], gains[sweep.block.own])
+
+    forwards(problem, SCALED, read)
     return gains[:, 0]
 
 
@@ -113,7 +123,7 @@ def expected(problem: Problem, use: Callable[[Block, Floats], Any]) -> Expected:
         return seam, Expected(sweep.log_total, block.sum_at_starts(tables.scores), counts, use(block, tables.scores))
 
     with serial_blas(moves.dense * moves.count**2 * problem.chains.length):
-        found = both_ways(problem, SCALED, finish)
+        found = both_ways(problem._replace(rough=True), SCALED, finish)
     assert found is not None
     return found
 
@@ -145,7 +155,10 @@ def ranked_paths(problem: Problem, count: int) -> list[Ranked]:
     with Progress("Ranking", length) as progress:
         for start, stop in itertools.pairwise(problem.chains.starts.tolist()):
             paths, losses = np.empty((count, stop - start), np.int64), np.empty(count)
-            kept = rank(problem.transitions.inward, out[start:stop], paths, losses)
+            turns, kept, done = np.empty((count, 3), np.int64), 1, 0
+            while done < kept:
+                first, done = done, done + _RANKED_WORK // (out[start:stop].size + count) + 1
+                kept = rank(problem.transitions.inward, out[start:stop], first, done, kept, turns, paths, losses)
             found.append(Ranked(paths[:kept], gains[start:stop].sum() - losses[:kept]))
             progress.advance(stop - start)
     return found

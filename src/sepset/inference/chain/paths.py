@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from sepset.inference.chain.sweeps import BEST, SCALED, Tables
+from sepset.inference.chain.sweeps import BEST, SCALED
+from sepset.inference.chain.tables import Tables
 from sepset.inference.chain.transitions import Edges
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import inlined, kernel, lean_kernel, subroutine, undispatched
@@ -80,17 +81,18 @@ def trace(
 
 
 @kernel
-def rank(edges: Edges, filtered: Floats, paths: Ints, losses: Floats) -> int:
-    """The best paths of one sequence, and how far each falls short of the first. Returns how many are possible.
+def rank(
+    edges: Edges, filtered: Floats, number: int, stop: int, found: int, turns: Ints, paths: Ints, losses: Floats
+) -> int:
+    """The paths of one sequence from rank `number` to `stop`, and how far each falls short of the best.
 
     `filtered` has the maxima by row and state. Each further path follows a better one back to some row, takes
-    another state there, and goes on in the best way. Only as many such turns are kept as paths are wanted.
+    another state there, and goes on in the best way. `turns` keeps the best of these: the path that is left, the
+    row, and the state. Takes and returns the number of paths that are known to be possible.
     """
-    (length, count), wanted = filtered.shape, len(losses)
-    turns = np.zeros((wanted, 3), np.int64)  # the path that is left, the row, and the state
-    by_state, found, number = filtered.reshape(-1, 1), 1, 0
-    turns[0, 1], losses[0] = length, 0.0
-    while number < found:
+    (length, count), by_state = filtered.shape, filtered.reshape(-1, 1)
+    turns[0, 0], turns[0, 1], losses[0] = 0, length, 0.0
+    while number < min(found, stop):
         parent, turn, path = turns[number, 0], turns[number, 1], paths[number]
         for row in range(length - 1, -1, -1):
             if row >= turn:

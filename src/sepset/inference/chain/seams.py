@@ -5,19 +5,20 @@ and where they differ, the block is done again from its neighbour's. Only those 
 """
 
 import functools
+import itertools
 import math
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sepset.inference.chain.blocks import Block, Chains, step_at
-from sepset.inference.chain.sweeps import AGREEMENT, LOGARITHMIC, SCALED, Tables, forward
+from sepset.inference.chain.sweeps import AGREEMENT, LOGARITHMIC, SCALED, forward
+from sepset.inference.chain.tables import tables_for
 from sepset.inference.chain.transitions import Transitions, logs_of
-from sepset.runtime.arrays import Floats, aligned_zeros
-from sepset.runtime.errors import ImpossibleEvidence
+from sepset.runtime.arrays import Flags, Floats
+from sepset.runtime.errors import DataError, ImpossibleEvidence
 from sepset.runtime.progress import Progress
 from sepset.runtime.simd import WIDTH
 from sepset.runtime.threads import parallel_map
@@ -25,8 +26,9 @@ from sepset.runtime.threads import parallel_map
 Result = TypeVar("Result")
 Evidence = Callable[[Block, Floats], None]  # adds each state's log-likelihood to a table of the block's columns
 
-_KEPT_CELLS = 2**23
-_WAVE = 32  # blocks whose results are held at a time; no bit may depend on the number of threads
+# Blocks whose results are held at a time, whatever the number of threads. The first few show whether guesses work.
+_FIRST_WAVE, _WAVE = 4, 32
+_MOST_GAIN = 1e11  # in size; rounding then changes the odds of two states by more than a hundred-thousandth
 
 
 class ImpossibleStep(ImpossibleEvidence):
@@ -46,6 +48,7 @@ class Problem(NamedTuple):
     transitions: Transitions
     evidence: Evidence
     entry: Floats | None = None  # log weights that the first row has in place of the start's
+    rough: bool = False  # whether rows may have scores so large that rounding blurs their states
 
 
 class Seam(NamedTuple):
@@ -55,15 +58,24 @@ class Seam(NamedTuple):
     after: Any
 
 
+class Known(NamedTuple):
+    """A block's true entry; and from an earlier sweep, the arithmetic that it needs and what its lanes end with."""
+
+    entry: Floats | None
+    arithmetic: int | None = None
+    ends: Floats | None = None
+
+
 class Sweep:
     """A block after its forward sweep. Its tables last until its thread starts another."""
 
-    def __init__(self, problem: Problem, block: Block, arithmetic: int, entry: Floats | None) -> None:
-        self.block, self.transitions, self.arithmetic = block, problem.transitions, arithmetic
-        self.tables = _scratch.tables(problem.transitions.count, block.size)
-        if not self._run(problem.evidence, entry):
+    def __init__(self, problem: Problem, block: Block, arithmetic: int, known: Known) -> None:
+        self.block, self.transitions, self._entry = block, problem.transitions, known.entry
+        self.tables = tables_for(problem.transitions.count, block.size)
+        self.arithmetic = arithmetic if known.arithmetic is None else known.arithmetic
+        if not self._run(problem.evidence, known.ends):
             self.arithmetic = LOGARITHMIC
-            self._run(problem.evidence, entry)
+            self._run(problem.evidence, None)
         block.release()
         block.clear_margins(self.tables.gains[None])
         self.log_total = float(self.tables.gains.sum())
@@ -79,30 +91,36 @@ class Sweep:
         cells = self.tables.predicted[:, self.block.column(row)]
         return (logs_of(cells) if self.arithmetic == SCALED else cells) + self.transitions.shift
 
-    def _run(self, evidence: Evidence, entry: Floats | None) -> int:
+    def first_row(self, columns: Flags) -> int | None:
+        return int(self.block.rows[columns].min()) if columns.any() else None
+
+    def _run(self, evidence: Evidence, ends: Floats | None) -> bool:
         block, transitions, tables, firsts = self.block, self.transitions, self.tables, self.block.firsts
         tables.scores.fill(0.0)
         evidence(block, tables.scores)
         block.write_links(tables.links)
-        if entry is not None:
+        if self._entry is not None:
             column = block.column(block.own.start)
-            tables.scores[:, column] += entry
+            tables.scores[:, column] += self._entry
             tables.links[column], firsts = 0.0, firsts[firsts != column]
-        return forward(transitions.inward, transitions.shift, transitions.log_start, firsts, self.arithmetic, tables)
+        if ends is not None:
+            tables.filtered[:, -WIDTH:] = ends
+        start, warm = transitions.log_start, ends is not None
+        return forward(transitions.inward, transitions.shift, start, firsts, self.arithmetic, warm, tables)
 
 
 def forwards(problem: Problem, arithmetic: int, read: Callable[[Sweep], Result]) -> list[Result]:
     """What `read` makes of each block. It may be called again for a block, and the last call counts."""
 
     def attempt(block: Block, entry: Floats | None) -> tuple[Seam, Result]:
-        sweep = Sweep(problem, block, arithmetic, entry)
+        sweep = Sweep(problem, block, arithmetic, Known(entry))
         return sweep.seam, read(sweep)
 
     if len(problem.chains.blocks) == 1:  # kept short for small calls
         return [attempt(problem.chains.blocks[0], problem.entry)[1]]
     results, entry, guessing = [], problem.entry, True
     with Progress("Filtering", problem.chains.length) as progress:
-        for wave in _waves(problem.chains):
+        for wave in _waves(problem.chains.blocks):
             given = {wave[0]: entry}
             early = wave if guessing else [block for block in wave if block.span.start == block.own.start]
             tried = dict(zip(early, parallel_map(lambda block: attempt(block, given.get(block)), early), strict=True))  # noqa: B023
@@ -122,22 +140,34 @@ def both_ways(problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], 
 
     It may be called again for a block, and the last call counts.
     """
+
+    def read(sweep: Sweep) -> tuple[Any, int, Floats]:
+        return possible(problem, sweep).seam.after, sweep.arithmetic, sweep.tables.filtered[:, -WIDTH:].copy()
+
     blocks = problem.chains.blocks
     if len(blocks) == 1:
-        return finish(possible(problem, Sweep(problem, blocks[0], arithmetic, problem.entry)), None)[1]
+        return finish(possible(problem, Sweep(problem, blocks[0], arithmetic, Known(problem.entry))), None)[1]
     try:
-        return _backwards(problem, arithmetic, finish, dict.fromkeys(blocks[:1], problem.entry))
+        return _backwards(problem, arithmetic, finish, dict.fromkeys(blocks[:1], Known(problem.entry)))
     except _BadGuess:
-        afters = forwards(problem, arithmetic, lambda sweep: possible(problem, sweep).seam.after)
-        entries = dict(zip(blocks, [problem.entry, *afters], strict=False))
-        return _backwards(problem, arithmetic, finish, entries)
+        found = forwards(problem, arithmetic, read)
+        entries = [problem.entry, *(after for after, _, _ in found)]
+        known = {block: Known(entry, *own[1:]) for block, entry, own in zip(blocks, entries, found, strict=False)}
+        return _backwards(problem, arithmetic, finish, known)
 
 
 def possible(problem: Problem, sweep: Sweep) -> Sweep:
-    """Sweeps from a guess may pass where they should fail, so the first fault is looked for afresh."""
-    if sweep.log_total > -math.inf:
+    """Refuses a row that has no states to tell of."""
+    if abs(sweep.log_total) < _MOST_GAIN or (problem.rough and sweep.log_total > -math.inf):
         return sweep
-    row = next(row for row in forwards(problem, sweep.arithmetic, _first_impossible) if row is not None)
+    if sweep.log_total > -math.inf:
+        if (row := sweep.first_row(abs(sweep.tables.gains) > _MOST_GAIN)) is None:
+            return sweep
+        place = step_at(problem.chains.starts, row)
+        raise DataError(f"{place} lies so far from what the model expects that rounding would decide its state")
+    # A sweep from a guess may pass where it should fail, so the first fault is looked for afresh.
+    faults = forwards(problem, sweep.arithmetic, lambda own: own.first_row(~(own.tables.gains > -math.inf)))
+    row = next(row for row in faults if row is not None)
     raise ImpossibleStep.at(step_at(problem.chains.starts, row), row)
 
 
@@ -146,31 +176,32 @@ class _BadGuess(Exception):
 
 
 def _backwards(
-    problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], tuple[Seam, Result]], entries: dict[Block, Any]
+    problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], tuple[Seam, Result]], known: dict[Block, Known]
 ) -> Result | None:
     def attempt(block: Block, after: Any) -> tuple[Seam, Seam, Result]:
-        sweep = possible(problem, Sweep(problem, block, arithmetic, entries.get(block)))
+        sweep = possible(problem, Sweep(problem, block, arithmetic, known.get(block, Known(None))))
         return sweep.seam, *finish(sweep, after)
 
     totals: list[Result] = []
     after = guess = None  # the next block's messages
     with Progress("Smoothing", problem.chains.length) as progress:
-        for wave in reversed(_waves(problem.chains)):
-            given = {wave[-1]: after}
+        for wave in _waves(problem.chains.blocks[::-1]):
+            given = {wave[0]: after}
             tried = parallel_map(lambda block: attempt(block, given.get(block)), wave)  # noqa: B023
-            for block, (ahead, back, result) in zip(wave[::-1], tried[::-1], strict=True):
+            for block, (ahead, back, result) in zip(wave, tried, strict=True):
                 if guess is not None and not _logs_agree(guess, ahead.after):
                     raise _BadGuess
                 if after is not None and (abs(after - back.after) > 10 * AGREEMENT * (after + 1e-30)).any():
                     _, back, result = attempt(block, after)
-                after, guess = back.first, None if block in entries else ahead.first
+                after, guess = back.first, None if block in known else ahead.first
                 totals = [functools.reduce(operator.add, totals, result)]
                 progress.advance(block.own.stop - block.own.start)
     return totals[0] if totals else None
 
 
-def _waves(chains: Chains) -> list[list[Block]]:
-    return [chains.blocks[start : start + _WAVE] for start in range(0, len(chains.blocks), _WAVE)]
+def _waves(blocks: list[Block]) -> list[list[Block]]:
+    cuts = [0, *range(_FIRST_WAVE, len(blocks), _WAVE), len(blocks)]
+    return [blocks[start:stop] for start, stop in itertools.pairwise(cuts) if start < stop]
 
 
 def _logs_agree(ours: Floats | None, theirs: Floats | None) -> bool:
@@ -178,32 +209,3 @@ def _logs_agree(ours: Floats | None, theirs: Floats | None) -> bool:
         return True
     ours, theirs = np.maximum(ours, -1e300), np.maximum(theirs, -1e300)
     return bool((abs(ours - theirs) <= 10 * AGREEMENT * (1 + np.minimum(abs(ours), abs(theirs)))).all())
-
-
-def _first_impossible(sweep: Sweep) -> int | None:
-    faults = sweep.block.rows[~(sweep.tables.gains > -math.inf)]
-    return int(faults.min()) if len(faults) else None
-
-
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self._cells = np.empty(0)
-        self._tables: dict[tuple[int, int], Tables] = {}
-
-    def tables(self, count: int, size: int) -> Tables:
-        """Kept for this thread's next block, unless they are very large."""
-        if (count, size) in self._tables:
-            return self._tables[count, size]
-        needed, cells = (4 * count + 3) * size + (2 * count + 8) * WIDTH, self._cells
-        if len(cells) < needed:
-            cells = aligned_zeros(needed + needed // 8)
-        ends = np.cumsum([*[count * size] * 4, size, size, size + WIDTH])
-        pieces = np.split(cells[:needed], ends)
-        tables = Tables._make([*(piece.reshape(count, size) for piece in pieces[:4]), *pieces[4:]])
-        if len(cells) <= _KEPT_CELLS:
-            known = self._tables if cells is self._cells and len(self._tables) < 64 else {}
-            self._cells, self._tables = cells, known | {(count, size): tables}
-        return tables
-
-
-_scratch = _Scratch()

@@ -6,8 +6,9 @@ round settles at least one more lane, so the result is that of a sweep row by ro
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
+from sepset.inference.chain.tables import Tables
 from sepset.inference.chain.transitions import FLOOR, Edges
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import inlined, lean_kernel, undispatched, vector_kernel
@@ -21,19 +22,6 @@ NEGLIGIBLE = 1e-60  # a smaller posterior is zero
 
 _SAFE = 1e-50  # while predictions and totals are zero or above this, FLOOR changes no digit of them
 _LOWEST = -1e300
-
-
-class Tables(NamedTuple):
-    """By state and column. Unless SCALED, all but the posteriors and their ratios hold logarithms."""
-
-    scores: Floats  # log-likelihoods, then shares of each column's largest, and in the end posteriors
-    predicted: Floats  # given the rows before
-    filtered: Floats  # and given the row itself
-    ratios: Floats  # the next row's posterior over its prediction
-    links: Floats  # by column, as are the next two
-    gains: Floats  # what each row adds to the log total
-    totals: Floats
-    lanes: Floats  # two vectors for each state
 
 
 @inlined
@@ -93,8 +81,10 @@ def _shares_of_largest(scores: Floats, column: int, scaled: bool) -> Any:
 
 @undispatched
 @lean_kernel
-def forward(edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithmetic: int, tables: Tables) -> int:
-    """The number of rounds; or zero, as soon as scaled numbers could lose a digit."""
+def forward(
+    edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithmetic: int, warm: bool, tables: Tables
+) -> bool:
+    """False, as soon as scaled numbers could lose a digit. If `warm`, the lanes' filtered ends are good guesses."""
     scores, predicted, filtered, _, links, gains, totals, lanes = tables
     (count, size), scaled = scores.shape, arithmetic == SCALED
     one, rounds, settled = 1.0 if scaled else 0.0, 0, False
@@ -104,7 +94,7 @@ def forward(edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithme
     while not settled:
         for state in range(count):
             store(lanes, state * WIDTH, repeat(one), WIDTH)
-            if rounds:
+            if rounds or warm:
                 store(lanes, state * WIDTH + 1, load(filtered, (state + 1) * size - WIDTH), WIDTH - 1)
         for column in range(0, size, WIDTH):
             if not rounds:
@@ -129,7 +119,7 @@ def forward(edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithme
                 settled = True
                 break
             if scaled and count_up_to(if_above(total, 0.0, _smaller(total, least), least), _SAFE):
-                return 0
+                return False
             if arithmetic == LOGARITHMIC:
                 shares = repeat(0.0)
                 for state in range(count):
@@ -147,7 +137,7 @@ def forward(edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithme
     for column in range(0, size, WIDTH):
         total = _log_or_zero(load(totals, column)) if scaled else load(totals, column)
         store(gains, column, load(gains, column) + total + if_above(load(links, column), 0.0, shift, 0.0), WIDTH)
-    return rounds
+    return True
 
 
 @inlined

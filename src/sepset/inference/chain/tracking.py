@@ -9,6 +9,7 @@ from sepset.inference.chain.blocks import Chains
 from sepset.inference.chain.seams import ImpossibleStep, Problem
 from sepset.inference.chain.transitions import Transitions
 from sepset.runtime.arrays import Floats
+from sepset.runtime.memory import require_memory
 
 
 class ChainTracker:
@@ -28,5 +29,6 @@ class ChainTracker:
         return found.probabilities
 
     def _ahead(self, transitions: Transitions, steps: int) -> Floats:
+        require_memory(32 * steps * transitions.count, f"a forecast of {steps:,} steps")
         chains = Chains(np.array([0, steps]), transitions.count)
         return filtered(Problem(chains, transitions, lambda block, scores: None, self._entry)).probabilities

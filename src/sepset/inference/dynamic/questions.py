@@ -1,13 +1,13 @@
 """Questions about sequences under a dynamic network. A frame has a row for each slice, in order of time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sepset.data.frames import OnFault
-from sepset.data.sequences import as_new_rows, sequence_starts
+from sepset.data.sequences import as_new_rows, read_sequences, sequence_starts
 from sepset.inference.chain import answers
 from sepset.inference.chain.blocks import Block
 from sepset.inference.chain.tracking import ChainTracker
@@ -53,6 +53,7 @@ def smoothed(
 
 
 def step_log_likelihoods(model: DynamicNetwork, frame: Any, lengths: Any, on_unknown: OnFault) -> Any:
+    frame, lengths = read_sequences(frame, lengths)
     coded, cells = read_cells(model, frame, on_unknown)
     chain, record = unfold(model, cells, sequence_starts(lengths, coded.length))
     return coded.frame.series("log_likelihood", answers.row_gains(chain.problem(record)))
@@ -84,9 +85,8 @@ class DynamicTracker(ChainTracker):
 
     def update(self, frame: Any) -> Any:
         """Take a frame, or one row as a mapping. Returns the targets' distributions given all rows so far."""
-        if isinstance(frame, Mapping):  # an empty one is a step at which nothing was seen
-            frame = dict(frame) or {self._model.variables[0]: None}
-        coded, cells = read_cells(self._model, as_new_rows(frame, 2), self._on_unknown)
+        names = self._model.variables
+        coded, cells = read_cells(self._model, as_new_rows(frame, names, len(names)), self._on_unknown)
         for name in self._known:
             if (gaps := gaps_in(cells[name])).any():
                 raise DataError(f"step {self.steps + int(gaps.argmax())} lacks {name!r}, which is listed as observed")
@@ -111,6 +111,7 @@ class DynamicTracker(ChainTracker):
 
 
 def _beliefs(model: DynamicNetwork, frame: Any, targets: Any, lengths: Any, on_unknown: OnFault, smooth: bool) -> Any:
+    frame, lengths = read_sequences(frame, lengths)
     coded, cells = read_cells(checked_dynamic(model), frame, on_unknown)
     chain, record = unfold(model, cells, sequence_starts(lengths, coded.length))
     chosen = _targets(model, targets, [name for name, column in cells.items() if gaps_in(column).any()])

@@ -1,5 +1,7 @@
 """Products of padded matrices inside kernels. `count` is the number of states."""
 
+import math
+
 from sepset.runtime.arrays import Floats
 from sepset.runtime.compilation import inlined, subroutine
 from sepset.runtime.matrices import four_products
@@ -83,6 +85,28 @@ def read_in(source: Floats, rows: int, count: int, out: Floats) -> None:
     for row in range(rows):
         for first in range(0, count, WIDTH):
             store(out, row * wide + first, load_first(source, row * count + first, count - first), WIDTH)
+
+
+@subroutine
+def solve(matrix: Floats, count: int, right: Floats, diagonal: Floats) -> None:
+    """Replace `right` by a solution, and use up the covariance `matrix`. Directions without variance are skipped.
+
+    An inverse would lose twice as many digits.
+    """
+    for row in range(count):
+        diagonal[row] = matrix[row, row]
+    for pivot in range(count):
+        if not matrix[pivot, pivot] > _SETTLED * diagonal[pivot]:
+            matrix[pivot, pivot] = math.inf
+        for row in range(pivot + 1, count if matrix[pivot, pivot] < math.inf else 0):
+            share = -matrix[pivot, row] / matrix[pivot, pivot]
+            combine(matrix[row], share, matrix[pivot], matrix[row])
+            combine(right[row], share, right[pivot], right[row])
+    for pivot in range(count - 1, -1, -1):
+        for row in range(pivot + 1, count):
+            combine(right[pivot], -matrix[pivot, row], right[row], right[pivot])
+        for column in range(count):
+            right[pivot, column] /= matrix[pivot, pivot]
 
 
 @subroutine

@@ -18,7 +18,7 @@ from sepset.runtime.progress import Progress
 from sepset.runtime.threads import parallel_map, parallel_sum
 
 _STRETCH_CELLS, _KEPT_CELLS = 2**19, 2**24
-_LEAST_ROWS = 64
+_LEAST_ROWS, _MOST_PRODUCTS = 64, 2**30  # the second keeps Ctrl-C quick
 
 State = tuple[Floats, Floats]  # padded: the mean and covariance after a row
 
@@ -51,7 +51,7 @@ class Series:
         self.firsts = np.zeros(len(rows) + 1, np.bool_)
         self.firsts[starts], self.firsts[0] = True, not first_step
         cells = (count + rows.shape[1]) * (count + 2)
-        size = max(_STRETCH_CELLS // cells, _LEAST_ROWS)
+        size = max(_STRETCH_CELLS // cells, min(_LEAST_ROWS, _MOST_PRODUCTS // (count * cells)), 2)
         self._kept = max(_KEPT_CELLS // (size * cells), 1)
         cuts = np.arange(0, len(rows), size)
         nearest = starts[starts.searchsorted(cuts, "right") - 1]
@@ -114,8 +114,9 @@ class Series:
         trail = Trail(*own, np.empty(length), *rest)  # type: ignore[call-arg]
         if (lost := forward(system.padded, self.rows[span], self.firsts[span], *state, trail)) >= 0:
             raise DataError(
-                f"{self._place(span.start + lost)}: a cell's variance given the earlier ones is zero, infinite or "
-                "lost in rounding. Give the observations some noise, or lower initial_covariance."
+                f"{self._place(span.start + lost)}: a cell's variance given the earlier ones is zero, or so "
+                "large beside the noise that rounding would swamp later ones. Give the observations some noise, "
+                "lower initial_covariance, or start a new sequence after a long gap."
             )
         if not (
             np.isfinite(state[0]).all() and np.isfinite(state[1]).all() and np.isfinite(trail.log_likelihoods).all()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sepset.inference.kalman.system import System
+from sepset.inference.kalman.system import System, units_of
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import vector_kernel
 from sepset.runtime.errors import DataError
@@ -10,7 +10,9 @@ from sepset.runtime.errors import DataError
 
 def simulate(system: System, starts: Ints, generator: np.random.Generator) -> tuple[Floats, Floats]:
     def drawn(mean: Floats, covariance: Floats, count: int) -> Floats:
-        return generator.multivariate_normal(mean, covariance, count, check_valid="ignore", method="eigh")
+        units = units_of(covariance)
+        shape = covariance / units / units[:, None]
+        return mean + units * generator.multivariate_normal(0 * mean, shape, count, check_valid="ignore", method="eigh")
 
     length, firsts = int(starts[-1]), np.unique(starts)
     states = drawn(system.transition_offset, system.transition_covariance, length)

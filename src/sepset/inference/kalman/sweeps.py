@@ -18,13 +18,13 @@ from sepset.inference.kalman.algebra import (
     multiply,
     read_in,
     settled,
+    solve,
     subtract_outer,
     write_out,
 )
 from sepset.inference.kalman.system import Padded
 from sepset.runtime.arrays import Flags, Floats, Ints
 from sepset.runtime.compilation import kernel, subroutine
-from sepset.runtime.matrices import invert
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _RESOLVED = 1e-13  # a variance below this share of those that it was worked out from is rounding error
@@ -120,13 +120,17 @@ def forward(system: Padded, rows: Floats, firsts: Flags, mean: Floats, covarianc
             copy(predicted, before)
             copy(predicted, covariance)
             for at in range(seen):
-                loading, source = sensors.loadings[at], 0.0
+                loading, source, least, first = sensors.loadings[at], 0.0, sensors.variances[at], 0.0
                 combine_rows(loading, covariance, count, pull)
                 variance = dot(loading, pull) + sensors.variances[at]
                 for state in range(count):
-                    most = max(before[state, state], system.initial_covariance[state, state])
-                    source += loading[state] ** 2 * most
-                if not _RESOLVED * source < variance < math.inf:
+                    source += loading[state] ** 2 * before[state, state]
+                    least += loading[state] ** 2 * system.transition_covariance[state, state]
+                    first += loading[state] ** 2 * system.initial_covariance[state, state]
+                # Rounding here must be small beside any later row's variance.
+                if not (
+                    _RESOLVED * (source if least else first + source) < min(least or variance, variance) < math.inf
+                ):
                     return row
                 clear(gain)
                 combine(gain, 1 / variance, pull, gain)
@@ -187,10 +191,10 @@ def backward(system: Padded, rows: Floats, lasts: Flags, later: Adjoint, trail: 
             multiply(filtered, curvature, count, False, half)
             multiply(half, filtered, count, True, scratch)
             combine(filtered, -1.0, scratch, scratch)
-            if lasts[row] or not (
-                _cancels(system, filtered, scratch) and _from_next(system, filtered, matrices[5:], smoothed)
-            ):
+            if lasts[row] or not _cancels(system, filtered, scratch):
                 copy(scratch, smoothed)
+            else:
+                _from_next(system, filtered, matrices[5:], smoothed)
         if len(sums):
             combine(sums[0], 1.0, before, sums[0])
             combine(sums[1], 1.0, crossed, sums[1])
@@ -224,25 +228,22 @@ def _cancels(system: Padded, filtered: Floats, smoothed: Floats) -> bool:
 
 
 @subroutine
-def _from_next(system: Padded, filtered: Floats, matrices: Floats, smoothed: Floats) -> bool:
-    """Rauch, Tung and Striebel's step back from the next covariance, as a sum of squares. False if it has no gain."""
-    count, gain, flipped, scratch, inverse = len(filtered), matrices[0], matrices[1], matrices[2], matrices[3]
-    _predict(system, filtered, scratch, inverse)
-    if math.isnan(invert(inverse, count, flipped)):
-        return False
-    multiply(inverse, scratch, count, False, flipped)
+def _from_next(system: Padded, filtered: Floats, matrices: Floats, smoothed: Floats) -> None:
+    """Rauch, Tung and Striebel's step back from the next covariance, as a sum of squares."""
+    count, gain, flipped, scratch, square = len(filtered), matrices[0], matrices[1], matrices[2], matrices[3]
+    _predict(system, filtered, flipped, square)
+    solve(square, count, flipped, scratch[0])
     _transpose(flipped, gain)
     combine(smoothed, 1.0, system.transition_covariance, smoothed)
     multiply(gain, smoothed, count, False, scratch)
     multiply(scratch, flipped, count, True, smoothed)
-    multiply(gain, system.transition, count, False, inverse)
+    multiply(gain, system.transition, count, False, square)
     for state in range(count):
-        inverse[state, state] -= 1.0
-    _transpose(inverse, flipped)
-    multiply(inverse, filtered, count, False, scratch)
-    multiply(scratch, flipped, count, True, inverse)
-    combine(smoothed, 1.0, inverse, smoothed)
-    return True
+        square[state, state] -= 1.0
+    _transpose(square, flipped)
+    multiply(square, filtered, count, False, scratch)
+    multiply(scratch, flipped, count, True, square)
+    combine(smoothed, 1.0, square, smoothed)
 
 
 @subroutine

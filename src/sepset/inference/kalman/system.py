@@ -46,8 +46,7 @@ class System:
 
     def noise_maps(self, observed: Flags) -> Iterator[tuple[slice, Floats]]:
         """For some rows at a time, the matrices that take the observed cells' noise to the mean of all cells' noise."""
-        noise = self.observation_covariance
-        units = np.sqrt(np.where(noise.diagonal() > 0, noise.diagonal(), 1.0))
+        noise, units = self.observation_covariance, units_of(self.observation_covariance)
         for span in spans(len(observed), 2**20 // noise.size + 1):
             masks, picks = np.unique(observed[span], axis=0, return_inverse=True)
             seen = noise / units / units[:, None] * masks[:, None]
@@ -63,6 +62,11 @@ class System:
 
 # A letter for each axis: n counts states, and d columns.
 AXES = dict(zip(System.__annotations__, ("nn", "n", "nn", "dn", "d", "dd", "n", "nn"), strict=True))
+
+
+def units_of(covariance: Floats) -> Floats:
+    """Standard deviations to divide by, so that no variable's digits are lost beside another's."""
+    return np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
 
 
 def padded(values: Floats) -> Floats:

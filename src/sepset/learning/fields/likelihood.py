@@ -29,7 +29,7 @@ class Likelihood:
     Labels that are MISSING are summed out.
     """
 
-    def __init__(self, tokens: Tokens, labels: Ints, moves: Moves, log_start: Floats, all_pairs: bool | str) -> None:
+    def __init__(self, tokens: Tokens, labels: Ints, moves: Moves, log_start: Floats, all_pairs: bool | None) -> None:
         self._tokens, self._labels, self._moves, self._log_start = tokens, labels, moves, log_start
         self._chains, count = chains_of(tokens, moves), moves.count
         require_memory(24 * len(labels) * count, f"training on {len(labels):,} tokens with {count:,} labels")
@@ -40,8 +40,9 @@ class Likelihood:
         self._shares, self._partly = np.empty((len(labels), count)), labels.min() == MISSING
         self._observed = self._expected(np.zeros(self.pairs.size + 2 * count + len(moves.sources)), clamped=True)[1]
         blurred, rest = 0.9 * self._shares + 0.1 / count, self._observed[self.pairs.size :]
-        counts, squares = (np.append(self._design.mapped(each).totals(blurred), rest) for each in (_sizes, np.square))
-        self._curvature = squares / np.sqrt(10 * counts + 1)
+        counts, roots = (np.append(self._design.mapped(each).totals(blurred), rest) for each in (_present, _root))
+        self._curvature = (roots / np.maximum(counts, 1e-300)) ** 16 * np.sqrt(counts / 10)
+        self._curvature[self.pairs.size :] += 0.1  # of moves that were never seen
 
     def scales(self, l2: float, all_moves: bool) -> Floats:
         """A guess at the inverse Hessian's diagonal. It is zero for the weights that must stay zero.
@@ -51,7 +52,7 @@ class Likelihood:
         """
         weights, ends, moves = self.split(free := np.zeros(len(self._observed)))
         weights[self.pairs.places], ends[:], moves[:] = 1.0, all_moves, (self.split(self._observed)[2] > 0) | all_moves
-        return free / (2 * l2 + 1e-2 + self._curvature)
+        return free / np.where((bend := 2 * l2 + self._curvature) > 1e-200, bend, 1.0)
 
     def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         first, second = self.pairs.size, self.pairs.size + 2 * self._moves.count
@@ -76,20 +77,25 @@ class Likelihood:
         return found.log_total, np.concatenate(parts)
 
 
-def _sizes(values: Floats) -> Floats:
+def _root(values: Floats) -> Floats:
+    """The mean of eighth roots finds a feature's usual size, whatever its outliers."""
+    return np.sqrt(np.sqrt(np.sqrt(abs(values))))
+
+
+def _present(values: Floats) -> Floats:
     return (values != 0).astype(np.float64)
 
 
-def _pairs_of(tokens: Tokens, labels: Ints, count: int, all_pairs: bool | str) -> Pairs:
-    """Each attribute with the labels of its tokens; and with every label, if it has enough of them."""
+def _pairs_of(tokens: Tokens, labels: Ints, count: int, all_pairs: bool | None) -> Pairs:
+    """Each attribute with the labels of its tokens; and with every label, always, never, or by default if ambiguous."""
     rows, known = tokens.rows, np.flatnonzero(labels != MISSING)
-    if all_pairs is True or not isinstance(rows, Entries):
+    if all_pairs or not isinstance(rows, Entries):
         seen, least = sparse.csr_array((tokens.width, count), dtype=np.bool_), 0.0
     else:
         by_label = sparse.csr_array((np.ones(len(known), np.bool_), (labels[known], known)), (count, len(labels)))
         entries = np.ones(len(rows.values), np.bool_), rows.columns, rows.starts
         seen = (by_label @ sparse.csr_array(entries, (len(labels), tokens.width))).T.tocsr()
-        least = max(2, count * _AMBIGUOUS_SHARE) if all_pairs else count
+        least = max(2, count * _AMBIGUOUS_SHARE) if all_pairs is None else count
     filled = np.diff(seen.indptr) >= least
     size = seen.nnz + int(filled.sum()) * (count + WIDTH)
     require_memory(200 * size, f"training about {size:,} weights")

@@ -11,6 +11,7 @@ from sepset.inference.chain.blocks import Block, Chains
 from sepset.inference.chain.seams import Problem
 from sepset.inference.chain.transitions import Moves, Transitions
 from sepset.learning.chunks import Chunk, Components, Part, Sums, normalise
+from sepset.learning.training import weighted_carrier
 from sepset.runtime.arrays import Floats, Ints
 
 _NO_COUNTS = np.empty(0)  # where each state is one component
@@ -68,8 +69,9 @@ class Steps:
         chunk.rule_out_others(scores)
 
 
+def log_carrier(part: Part) -> float:
+    return part.sum(weighted_carrier) if any(block.family.has_carrier for block in part.blocks) else 0.0
+
+
 def log_carriers(part: Part) -> Floats:
-    """Of each row."""
-    if not any(block.family.has_carrier for block in part.blocks):
-        return np.broadcast_to(0.0, part.length)
     return np.concatenate(part.map(Chunk.log_carrier))

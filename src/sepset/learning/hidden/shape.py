@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sepset.inference.chain.transitions import Moves
 from sepset.learning.chunks import Components
@@ -87,7 +88,10 @@ def shapes_for(
         if table != LEFT_TO_RIGHT:
             raise DataError(f"transitions must be a table, {LEFT_TO_RIGHT!r} or None, not {table!r}")
         table = None
-    start, table = by_label(start), table.to_dict("index") if hasattr(table, "columns") else dense(table)
+    labelled = isinstance(table, pd.DataFrame) and table.index.is_unique and table.columns.is_unique
+    if hasattr(table, "columns") and not labelled:
+        raise ModelError("as a frame, transitions must be of pandas, with each state once in its index and columns")
+    start, table = by_label(start), table.to_dict("index") if labelled else dense(table)
     named = next((list(given) for given in (start, table) if isinstance(given, Mapping)), None)
     sizes = {"start": start, "transitions": table}
     sizes = {name: _length(given, name) for name, given in sizes.items() if given is not None}

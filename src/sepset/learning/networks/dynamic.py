@@ -5,7 +5,7 @@ for each node that only the first slice has.
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,22 +18,22 @@ from sepset.inference.dynamic.chain import Unfolded
 from sepset.inference.dynamic.questions import unfold
 from sepset.inference.dynamic.record import Cells, empty, read_cells
 from sepset.inference.gaussian.flat import split_of
+from sepset.learning.em import Run
 from sepset.learning.moments import Moments
 from sepset.learning.networks.parameters import Parameters, log_likelihood_of
 from sepset.learning.networks.sample import Rows, Sample, canonical
 from sepset.learning.networks.statistics import Families, Statistics
-from sepset.learning.networks.training import Fitted, Training
+from sepset.learning.networks.training import Fitted, Stopping, Training
 from sepset.learning.partitions import Partitions
-from sepset.learning.structure.rules import position_in, refuse_continuous_parent
-from sepset.model.dynamic import DynamicNetwork, Previous, flat_node, previous
+from sepset.model.dynamic import DynamicNetwork
 from sepset.model.networks import BayesianNetwork, Network
-from sepset.model.variable import Name, Variable
+from sepset.model.variable import Name
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError
 
 
 def opening(name: Name) -> str:
-    return f"{name}[0]"
+    return f"{name}, in the first slice"
 
 
 def tied_network(model: DynamicNetwork) -> BayesianNetwork:
@@ -62,6 +62,15 @@ class DynamicTraining(Training):
             Sample(scope, scope.variables, (), Partitions([rows], lazy=False), ()), families, prior_for(families)
         )
         self._known = self._prior + self._typical_rows()
+        if model.lags and self._record.firsts.all():
+            raise DataError("no sequence has two rows, so nothing tells how one slice follows another")
+
+    def run(
+        self, stopping: Stopping, generator: np.random.Generator, n_init: int = 1, own: Parameters | None = None
+    ) -> Run[Fitted]:
+        if self.sample.summary.incomplete:
+            return super().run(stopping, generator, n_init, own)
+        return self.improve(self._plain_start, stopping)  # complete rows are counted by the step, too
 
     def network(self, parameters: Parameters) -> DynamicNetwork:
         shape = self._shape
@@ -122,24 +131,6 @@ class DynamicTraining(Training):
                 elif id(node) in positions:
                     total.moments[positions[id(node)] - self.families.first] += part
         return total
-
-
-def bare_model(sample: Sample, arcs: Sequence[tuple[Name, Name]]) -> DynamicNetwork:
-    """With any parameters. In the first slice, a node has only those of its parents that are there."""
-    scope = sample.scope
-    variables = list(map(scope.variable, sample.shown))
-    parents: dict[Name, list[Variable]] = {name: [] for name in scope.variables}
-    for source, target in dict.fromkeys(arcs):
-        if isinstance(target, Previous):
-            raise DataError(f"no arc can lead back in time, as that from {source!r} to {target!r} does")
-        parent, child = (scope.scope[position_in(scope, getattr(name, "of", name))] for name in (source, target))
-        refuse_continuous_parent(parent, child)
-        parents[child.name].append(previous(parent) if isinstance(source, Previous) else parent)
-    present = {name: [parent for parent in own if parent.name in parents] for name, own in parents.items()}
-    nodes = [flat_node(variable, parents[variable.name]) for variable in variables]
-    return DynamicNetwork(
-        nodes, [flat_node(v, present[v.name]) for v in variables if present[v.name] != parents[v.name]]
-    )
 
 
 def _rows(scope: Network, cells: Mapping[Name, Any], weights: Floats) -> Rows:

@@ -9,25 +9,23 @@ from typing import Any
 import numpy as np
 
 from sepset.data.frames import OnFault
-from sepset.data.tables import as_file
-from sepset.inference.gaussian.flat import parameter_rows, split_of
+from sepset.inference.gaussian.flat import split_of
 from sepset.inference.queries import whole_number
 from sepset.learning.em import Run
 from sepset.learning.moments import Moments
-from sepset.learning.networks.parameters import Estimator, Parameters, prior_of, unresolved
-from sepset.learning.networks.reading import Reading, sample_by_look, sample_for
+from sepset.learning.networks.parameters import Estimator, Parameters, parameters_of, prior_of
+from sepset.learning.networks.reading import Reading, sample_by_look, sample_with_notice
 from sepset.learning.networks.report import report_on
-from sepset.learning.networks.sample import Rows, Sample
+from sepset.learning.networks.sample import Rows
 from sepset.learning.networks.statistics import Families, Statistics
-from sepset.learning.networks.training import Fitted, Stopping, Training, warn_unless_converged
+from sepset.learning.networks.training import Fitted, Stopping, Training
 from sepset.learning.structure.rules import Graph, position_in, refuse_continuous_parent, refuse_cycle
 from sepset.model.dynamic import DynamicNetwork, Previous
-from sepset.model.gaussian import LinearGaussian
 from sepset.model.graph import checked_arcs
 from sepset.model.networks import BayesianNetwork, MarkovNetwork, Network
 from sepset.model.variable import Continuous, Name, Variable
 from sepset.runtime.arrays import MISSING
-from sepset.runtime.errors import ColumnNotice, DataError, ModelError, listing, warn
+from sepset.runtime.errors import DataError, ModelError, listing
 from sepset.runtime.random import Seed, generator_for
 
 MAX_ITER, TOL = 500, 1e-6
@@ -67,30 +65,22 @@ def fit(
     arcs = checked_arcs(
         structure if model is None else getattr(model, "arcs", ()), "structure, unless it is a network,"
     )
-    dynamic = isinstance(model, DynamicNetwork) or any(isinstance(name, Previous) for arc in arcs for name in arc)
-    if dynamic and (weights is not None or not directed or as_file(frame) or hasattr(frame, "__dask_graph__")):
-        raise DataError("a dynamic network is directed, and is fitted to a frame in memory, without weights")
-    if lengths is not None and not dynamic:
-        raise DataError("lengths goes only with a dynamic network, or with arcs that have a previous parent")
-    if model is None:
-        hidden = _latent_variables(latent)
-        needed = {getattr(name, "of", name) for arc in arcs for name in arc} - {variable.name for variable in hidden}
-        sample = sample_by_look(frame, reading, sorted(needed, key=str), hidden)
-    elif latent:
+    if latent and model is not None:
         raise DataError("a model's variables that have no column are latent; latent goes only with a list of arcs")
-    else:
-        sample = _sample_for(model.first if isinstance(model, DynamicNetwork) else model, frame, reading)
-    if dynamic or isinstance(model, DynamicNetwork):
-        from sepset.learning.networks.dynamic import DynamicTraining, bare_model, tied_network
+    hidden = _latent_variables(latent)
+    if isinstance(model, DynamicNetwork) or any(isinstance(name, Previous) for arc in arcs for name in arc):
+        from sepset.learning.networks.dynamic_fitting import fit_dynamic
 
-        template = model if isinstance(model, DynamicNetwork) else bare_model(sample, arcs)
+        if isinstance(model, Network) or weights is not None or not directed:
+            raise DataError("a dynamic network is directed, and takes no weights")
         prior_for = functools.partial(prior_of, prior=prior, weight=prior_weight)
-        tied = DynamicTraining(template.with_origin(sample.missing), frame, lengths, on_unknown, prior_for)
-        own = _parameters_of(tied_network(template), tied.families) if model and sample.summary.latent else None
-        run = tied.run(stopping, generator, n_init, own)
-        warn_unless_converged(run.trace, run.converged)
-        report = report_on(sample, f"parameters by {len(run.trace):,} steps of EM", run.trace, run.converged)
-        return tied.network(run.model.parameters).with_origin(sample.missing, report)
+        return fit_dynamic(model or arcs, hidden, frame, lengths, reading, prior_for, (stopping, generator, n_init))
+    if lengths is not None:
+        raise DataError("lengths goes only with a dynamic network, or with arcs that have a previous parent")
+    needed = sorted({name for arc in arcs for name in arc} - {variable.name for variable in hidden}, key=str)
+    sample = (
+        sample_by_look(frame, reading, needed, hidden) if model is None else sample_with_notice(model, frame, reading)
+    )
     if prior is not None:
         sample.refuse_shares()
     links = [(position_in(sample.scope, parent), position_in(sample.scope, child)) for parent, child in arcs]
@@ -100,7 +90,7 @@ def fit(
         return fit_markov(sample, model, links, markov_prior_weight(prior, prior_weight), stopping, generator)
     families = Families(sample.scope, _graph(sample.scope, links))
     training = Training(sample, families, prior_of(families, prior, prior_weight))
-    own = _parameters_of(model, families) if model and sample.summary.latent else None
+    own = parameters_of(model, families) if model and sample.summary.latent else None
     return finished(training, training.run(stopping, generator, n_init, own), "", name=model.name if model else "")
 
 
@@ -123,10 +113,10 @@ def update(
         raise DataError(
             f"the model does not say how many rows are behind {listing(bare, 3)}; give that number (experience)"
         )
-    sample = _sample_for(model, frame, Reading(missing=missing, weights=weights, on_unknown=on_unknown))
+    sample = sample_with_notice(model, frame, Reading(missing=missing, weights=weights, on_unknown=on_unknown))
     scope = sample.scope
     families = Families.of(model, scope)
-    own = _parameters_of(model, families)
+    own = parameters_of(model, families)
     if experience is None:
         prior = _experience_of(model, families)
     else:
@@ -142,12 +132,7 @@ def finished(
     training: Training, run: Run[Fitted], method: str, score: float | None = None, name: str = ""
 ) -> BayesianNetwork:
     """`method` tells how the graph was found, if it was."""
-    warn_unless_converged(run.trace, run.converged)
-    if names := unresolved(training.families, run.model.statistics, run.model.parameters):
-        warn(
-            f"{listing(names)} follows from its parents to six digits, so its variance is only an upper bound",
-            ColumnNotice,
-        )
+    training.warn_of(run)
     sample = training.sample
     method += "; " * bool(method) + (
         f"parameters by {len(run.trace):,} steps of EM" if run.trace else "parameters by counting"
@@ -172,13 +157,6 @@ def number_from_zero(value: object, name: str) -> float:
     return float(value)
 
 
-def _sample_for(model: Network, frame: Any, reading: Reading) -> Sample:
-    sample = sample_for(model, frame, reading)
-    if absent := [sample.scope.variables[at] for at in sample.summary.latent]:
-        warn(f"the table has no cell of {listing(absent)}, taken as latent", ColumnNotice)
-    return sample
-
-
 def _latent_variables(latent: Mapping[Name, Any] | None) -> list[Variable]:
     if not isinstance(latent, Mapping | None):
         raise DataError(
@@ -199,12 +177,6 @@ def _graph(scope: Network, links: Sequence[tuple[int, int]]) -> Graph:
         graph[child] += (parent,)
     refuse_cycle(scope, graph, "the arcs")
     return graph
-
-
-def _parameters_of(model: BayesianNetwork, families: Families) -> Parameters:
-    nodes = [model.node(name) for name in families.scope.variables]
-    cells = np.concatenate([[], *(node.probabilities for node in nodes[: families.first])], axis=None)
-    return Parameters(cells, [parameter_rows(node) for node in nodes if isinstance(node, LinearGaussian)])
 
 
 def _experience_of(model: BayesianNetwork, families: Families) -> Statistics:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sepset.inference.gaussian.flat import parameter_rows
 from sepset.learning.moments import Moments
 from sepset.learning.networks.statistics import Families, Statistics
 from sepset.learning.structure.rules import position_in
@@ -105,6 +106,12 @@ class Estimator:
                 experience=None if matrices is None else matrices.reshape(*intercept.shape, *matrices.shape[1:]),
             )
         return BayesianNetwork([nodes[name] for name in order], name)
+
+
+def parameters_of(model: BayesianNetwork, families: Families) -> Parameters:
+    nodes = [model.node(name) for name in families.scope.variables]
+    cells = np.concatenate([[], *(node.probabilities for node in nodes[: families.first])], axis=None)
+    return Parameters(cells, [parameter_rows(node) for node in nodes if isinstance(node, LinearGaussian)])
 
 
 def unresolved(families: Families, statistics: Statistics, parameters: Parameters) -> list[Name]:

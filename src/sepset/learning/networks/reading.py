@@ -127,6 +127,13 @@ def sample_for(model: Network, table: Any, reading: Reading) -> Sample:
         return _sample(pieces, model.scope, [Role(v.name, v, guessed=False) for v in model.scope], None, reading)
 
 
+def sample_with_notice(model: Network, frame: Any, reading: Reading) -> Sample:
+    sample = sample_for(model, frame, reading)
+    if absent := [sample.scope.variables[at] for at in sample.summary.latent]:
+        warn(f"the table has no cell of {listing(absent)}, taken as latent", ColumnNotice)
+    return sample
+
+
 def _named(table: Any) -> Any:
     file = as_file(table)
     return naming(file.path) if file else contextlib.nullcontext()

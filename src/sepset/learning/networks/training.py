@@ -9,12 +9,12 @@ import numpy as np
 from sepset.inference.gaussian.flat import Split, split_of
 from sepset.learning.em import Run, run_em
 from sepset.learning.moments import Moments
-from sepset.learning.networks.parameters import Estimator, Parameters, log_likelihood_of
+from sepset.learning.networks.parameters import Estimator, Parameters, log_likelihood_of, unresolved
 from sepset.learning.networks.sample import Rows, Sample
 from sepset.learning.networks.statistics import Families, Statistics
 from sepset.learning.partitions import Partitions
 from sepset.runtime.arrays import Floats
-from sepset.runtime.errors import ImpossibleEvidence, NotConverged, warn
+from sepset.runtime.errors import ColumnNotice, ImpossibleEvidence, NotConverged, listing, warn
 
 _TRIAL_STEPS, _TRIAL_TOLERANCE = 100, 1e-4
 _OWN_START_MARGIN = 2e-3  # for each row; a random start must beat the model's own, whose states have their meaning
@@ -77,6 +77,12 @@ class Training:
         _, engine, flat, _ = self._template
         flat = flat._replace(parameters=np.concatenate([[], *parameters.gaussians], axis=None))
         return self._template._replace(engine=engine and engine.with_cells(parameters.cells), flat=flat)
+
+    def warn_of(self, run: Run[Fitted]) -> None:
+        warn_unless_converged(run.trace, run.converged)
+        if names := unresolved(self.families, run.model.statistics, run.model.parameters):
+            cause = "follows from its parents to six digits, so its variance is only an upper bound"
+            warn(f"{listing(names)} {cause}", ColumnNotice)
 
     def _step(self, fitted: Fitted) -> tuple[float, Fitted]:
         expected = self.sample.incomplete_parts.sum(
