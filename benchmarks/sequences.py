@@ -22,10 +22,11 @@ logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 
 def other_chains(_):
-    """Against hmmlearn. Where states never meet, the chain never forgets, and lanes do not help."""
+    """Against hmmlearn. A long left-to-right sequence never forgets its past, so lanes do not help."""
     generator, rightwards = np.random.default_rng(0), 0.9 * np.eye(64) + 0.1 * np.eye(64, k=1)
     rightwards[-1, -1] = 1
-    apart = np.kron(np.eye(2), np.full((4, 4), 0.25))
+    changes = (1 - 5e-5) * np.eye(5) + 5e-5 * np.eye(5, k=1)
+    changes[-1, -1] = 1
     jobs = {
         f"{count} states, categorical": (planted(count, "categorical", generator), [rows])
         for count, rows in ((2, 1000), (8, 10_000))
@@ -35,9 +36,9 @@ def other_chains(_):
             HiddenMarkovModel.from_parameters(np.eye(64)[0], rightwards, Gaussian(generator.normal(size=64), 1)),
             [500] * 200,
         ),
-        "8 states in two groups that never meet": (
-            HiddenMarkovModel.from_parameters([1 / 8] * 8, apart, Gaussian(np.tile(generator.normal(size=4), 2), 1)),
-            [200_000],
+        "5 states, left to right": (
+            HiddenMarkovModel.from_parameters(np.eye(5)[0], changes, Gaussian(np.arange(5), 1)),
+            [100_000],
         ),
     }
     print_header("model", "sequences", "Viterbi", "ratio", "smoothing", "ratio", "20 steps of EM", "ratio")

@@ -60,6 +60,7 @@ def test_columns_of_numbers_and_ids_are_no_words(run, trained):
     )
     Path("ids.txt").write_text("\n".join(line for sentence in lines for line in sentence), encoding="utf-8")
     assert "100.00%" in run("tag score model.json ids.txt")
+    Path("ids.txt").write_text(Path("ids.txt").read_text(encoding="utf-8").replace("\n\n", "\n"), encoding="utf-8")
     assert "from the words in column 3 and column 4" in run("tag train ids.txt -o other.json")
     assert "100.00%" in run("tag score other.json train.txt")
     Path("first.txt").write_text("DET The\nNOUN cat\n\n" * 5)

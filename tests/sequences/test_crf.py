@@ -195,4 +195,4 @@ def test_odd_arguments_are_not_misread():
         with pytest.raises(sepset.SepsetError, match=message):
             call()
     with pytest.warns(UserWarning, match="none of the model's attributes"):
-        closed.predict([[{"word": "1"}]])
+        ChainCRF().fit(X, y).predict([[{"word": "1"}]])

@@ -38,10 +38,7 @@ class TokenFile:
         self._places = np.fromiter(rows, np.int64, len(rows))
         self.columns: list[Sequence[str]] = list(zip(*rows.values(), strict=True))
         self.width = len(self.columns)
-        breaks = np.cumsum([not _has_cells(line) for line in self._lines])[self._places]
-        if self.is_universal:  # a sentence's numbers tell of it even where the empty line is lost
-            breaks += np.cumsum(np.equal(self.columns[0], "1"))
-        self.starts: Ints = np.append(np.flatnonzero(np.diff(breaks, prepend=-1)), len(rows))
+        self.starts: Ints = np.append(np.flatnonzero(np.diff(self._sentences(), prepend=-1)), len(rows))
         self.word = next((at for at in range(self.width - 1) if not self._is_index(at)), self.width - 1)
         if self.width == 1 and 2 * sum(bool(re.search(r".[,;].", cell)) for cell in self.columns[0]) > len(rows):
             raise DataError(f"{path} has one column, of such as {self.columns[0][0]!r:.60}. {LAYOUT}")
@@ -124,6 +121,17 @@ class TokenFile:
         while len(cells) > width and not cells[-1].strip():
             cells.pop()
         return [cell.strip(" ") for cell in cells] if " " in line else cells
+
+    def _sentences(self) -> Ints:
+        """A number for each token's sentence. Where empty lines are lost, the first column may still tell."""
+        numbers, firsts = np.cumsum([not _has_cells(line) for line in self._lines])[self._places], self.columns[0]
+        if self.is_universal:
+            return numbers + np.cumsum([cell == "1" for cell in firsts])
+        if numbers[0] == numbers[-1] and self.width > 2:
+            ids = np.cumsum([cell not in (before, "") for before, cell in itertools.pairwise(["", *firsts])])
+            if ids[-1] == len(set(firsts) - {""}) <= len(ids) / 2:
+                return ids
+        return numbers
 
     def _is_index(self, position: int) -> bool:
         """Whether the column numbers the tokens, or names their sentence or document."""

@@ -18,7 +18,7 @@ from sepset.runtime.simd import WIDTH, repeat, store
 _CELLS = 2**17  # of one table; a block has four
 _USUAL_ROWS, _MOST_CELLS = 8192, 2**21  # with many states, lanes must still be long enough to forget their start
 _MARGIN = 24  # a block has so many times the rows of each of its margins
-_SHARED_WORK = 2**20  # products; more than this is worth a second thread
+_SHARED_WORK = 2**22  # products; more than this is worth a second thread
 
 
 class Block:

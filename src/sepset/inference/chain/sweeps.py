@@ -50,7 +50,7 @@ def _propagate(edges: Edges, arithmetic: int, lanes: Floats, count: int) -> None
             best = repeat(-math.inf)
             for edge in range(start, stop):
                 best = larger(load(lanes, cell(edges.others, edge) * WIDTH) + cell(edges.logs, edge), best)
-            if arithmetic == LOGARITHMIC:
+            if arithmetic == LOGARITHMIC and stop > start + 1:
                 for edge in range(start, stop):
                     total = total + exp(load(lanes, cell(edges.others, edge) * WIDTH) + cell(edges.logs, edge) - best)
                 best = best + _log_or_zero(total)

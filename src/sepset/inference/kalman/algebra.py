@@ -7,7 +7,7 @@ from sepset.runtime.compilation import inlined, subroutine
 from sepset.runtime.matrices import four_products
 from sepset.runtime.simd import WIDTH, add_product, cell, lane_sum, load, load_first, repeat, store
 
-_SETTLED = 1e-15
+_ROUNDING = 1e-15
 
 
 @subroutine
@@ -96,7 +96,7 @@ def solve(matrix: Floats, count: int, right: Floats, diagonal: Floats) -> None:
     for row in range(count):
         diagonal[row] = matrix[row, row]
     for pivot in range(count):
-        if not matrix[pivot, pivot] > _SETTLED * diagonal[pivot]:
+        if not matrix[pivot, pivot] > _ROUNDING * diagonal[pivot]:
             matrix[pivot, pivot] = math.inf
         for row in range(pivot + 1, count if matrix[pivot, pivot] < math.inf else 0):
             share = -matrix[pivot, row] / matrix[pivot, pivot]
@@ -115,6 +115,6 @@ def settled(new: Floats, old: Floats, count: int) -> bool:
     for row in range(count):
         for column in range(row, -1, -1):
             change = new[row, column] - old[row, column]
-            if not change * change <= _SETTLED**2 * abs(new[row, row] * new[column, column]):
+            if not change * change <= (_ROUNDING * (count + 2)) ** 2 * abs(new[row, row] * new[column, column]):
                 return False
     return True
