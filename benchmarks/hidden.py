@@ -112,10 +112,10 @@ def decoding(_):
             answer = getattr(model, method)(X, lengths)
             for call in calls[method]:  # paths may differ where they tie
                 assert np.isclose(call(X).reshape(answer.shape), answer, atol=1e-8).mean() > 0.99
-            own = seconds(partial(getattr(model, method), X, lengths), 0.3)[0]
+            own = seconds(partial(getattr(model, method), X, lengths))[0]
             peers = (
                 once(partial(getattr(peer, method), X, lengths))[0],
-                min(seconds(partial(call, X), 0.3)[0] for call in calls[method]),
+                min(seconds(partial(call, X))[0] for call in calls[method]),
             )
             found[name] = min(peers) / own
             cells += [seconds_text(own), *(ratio_text(peer / own) for peer in peers)]

@@ -4,6 +4,7 @@ A block first learns what lies beyond a seam from its margin alone. Both sides w
 and where they differ, the block is done again from its neighbour's. Only those messages outlive a block.
 """
 
+import contextlib
 import functools
 import itertools
 import math
@@ -118,7 +119,7 @@ def forwards(problem: Problem, arithmetic: int, read: Callable[[Sweep], Result])
 
     if len(problem.chains.blocks) == 1:  # kept short for small calls
         return [attempt(problem.chains.blocks[0], problem.entry)[1]]
-    results, entry, guessing = [], problem.entry, True
+    results, entry, guessing = [], problem.entry, _worth_guessing(problem)
     with Progress("Filtering", problem.chains.length) as progress:
         for wave in _waves(problem.chains.blocks):
             given = {wave[0]: entry}
@@ -131,7 +132,7 @@ def forwards(problem: Problem, arithmetic: int, read: Callable[[Sweep], Result])
                 entry = tried[block][0].after
                 results.append(tried[block][1])
                 progress.advance(block.own.stop - block.own.start)
-            guessing = 2 * misses <= len(wave)
+            guessing &= 2 * misses <= len(wave)
     return results
 
 
@@ -147,13 +148,13 @@ def both_ways(problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], 
     blocks = problem.chains.blocks
     if len(blocks) == 1:
         return finish(possible(problem, Sweep(problem, blocks[0], arithmetic, Known(problem.entry))), None)[1]
-    try:
-        return _backwards(problem, arithmetic, finish, dict.fromkeys(blocks[:1], Known(problem.entry)))
-    except _BadGuess:
-        found = forwards(problem, arithmetic, read)
-        entries = [problem.entry, *(after for after, _, _ in found)]
-        known = {block: Known(entry, *own[1:]) for block, entry, own in zip(blocks, entries, found, strict=False)}
-        return _backwards(problem, arithmetic, finish, known)
+    if _worth_guessing(problem):
+        with contextlib.suppress(_BadGuess):
+            return _backwards(problem, arithmetic, finish, dict.fromkeys(blocks[:1], Known(problem.entry)))
+    found = forwards(problem, arithmetic, read)
+    entries = [problem.entry, *(after for after, _, _ in found)]
+    known = {block: Known(entry, *own[1:]) for block, entry, own in zip(blocks, entries, found, strict=False)}
+    return _backwards(problem, arithmetic, finish, known)
 
 
 def possible(problem: Problem, sweep: Sweep) -> Sweep:
@@ -197,6 +198,12 @@ def _backwards(
                 totals = [functools.reduce(operator.add, totals, result)]
                 progress.advance(block.own.stop - block.own.start)
     return totals[0] if totals else None
+
+
+def _worth_guessing(problem: Problem) -> bool:
+    moves = problem.transitions.moves
+    complete = len(moves.sources) == moves.count**2
+    return complete or all(block.span == block.own for block in problem.chains.blocks) or moves.may_forget
 
 
 def _waves(blocks: list[Block]) -> list[list[Block]]:

@@ -5,6 +5,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from sepset.runtime.arrays import Flags, Floats, Ints, starts_of
 from sepset.runtime.compilation import lean_kernel
@@ -41,6 +43,13 @@ class Moves:
         )
         self.inward = starts_of(sizes), sources, by_target
         self.outward = starts_of(allowed.sum(axis=1)), self.targets, np.arange(len(by_target))
+
+    @functools.cached_property
+    def may_forget(self) -> bool:
+        """Unless each state leads to every other, the odds of some rest on the whole past."""
+        starts, targets, _ = self.outward
+        graph = sparse.csr_array((np.ones(len(targets)), targets, starts), (self.count, self.count))
+        return bool(csgraph.connected_components(graph, connection="strong")[0] == 1)
 
     def table(self, values: Floats) -> Floats:
         """From a value for each move. It is zero where there is none."""

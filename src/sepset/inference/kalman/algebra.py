@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from sepset.runtime.arrays import Floats
 from sepset.runtime.compilation import inlined, subroutine
 from sepset.runtime.matrices import four_products
@@ -22,8 +24,9 @@ def multiply(left: Floats, right: Floats, count: int, symmetric: bool, out: Floa
             store(out, min(top + 2, count - 1) * wide + first, rows[2], WIDTH)
             store(out, min(top + 3, count - 1) * wide + first, rows[3], WIDTH)
     for row in range(count if symmetric else 0):
-        for column in range(row):
-            out[column, row] = out[row, column]
+        own = out[row]
+        for column in range(row + 1, count):
+            own[np.uint64(column)] = cell(out, column * wide + row)
 
 
 @inlined
@@ -68,6 +71,15 @@ def clear(out: Floats) -> None:
 def subtract_outer(left: Floats, right: Floats, count: int, matrix: Floats) -> None:
     for row in range(count):
         combine(matrix[row], -cell(left, row), right, matrix[row])
+
+
+@inlined
+def subtract_both_outers(one: Floats, other: Floats, count: int, matrix: Floats) -> None:
+    wide = matrix.shape[1]
+    for row in range(count):
+        for first in range(0, wide, WIDTH):
+            both = load(one, first) * cell(other, row) + load(other, first) * cell(one, row)
+            store(matrix, row * wide + first, load(matrix, row * wide + first) - both, WIDTH)
 
 
 @inlined

@@ -19,6 +19,7 @@ from sepset.inference.kalman.algebra import (
     read_in,
     settled,
     solve,
+    subtract_both_outers,
     subtract_outer,
     write_out,
 )
@@ -212,8 +213,7 @@ def backward(system: Padded, rows: Floats, lasts: Flags, later: Adjoint, trail: 
             if not steady:
                 combine_rows(gain, curvature, count, pull)
                 combine(pull, -(dot(gain, pull) + trail.gains[slot, at, count]) / 2, loading, pull)
-                subtract_outer(loading, pull, count, curvature)
-                subtract_outer(pull, loading, count, curvature)
+                subtract_both_outers(loading, pull, count, curvature)
 
 
 @subroutine
