@@ -126,7 +126,7 @@ class TokenFile:
         """A number for each token's sentence. Where empty lines are lost, the first column may still tell."""
         numbers, firsts = np.cumsum([not _has_cells(line) for line in self._lines])[self._places], self.columns[0]
         if self.is_universal:
-            return numbers + np.cumsum([cell == "1" for cell in firsts])
+            return np.asarray(numbers + np.cumsum([cell == "1" for cell in firsts]))
         if numbers[0] == numbers[-1] and self.width > 2:
             ids = np.cumsum([cell not in (before, "") for before, cell in itertools.pairwise(["", *firsts])])
             if ids[-1] == len(set(firsts) - {""}) <= len(ids) / 2:

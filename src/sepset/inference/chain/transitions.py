@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +48,7 @@ class Moves:
     def may_forget(self) -> bool:
         """Unless each state leads to every other, the odds of some rest on the whole past."""
         starts, targets, _ = self.outward
-        graph = sparse.csr_array((np.ones(len(targets)), targets, starts), (self.count, self.count))
+        graph: Any = sparse.csr_array((np.ones(len(targets)), targets, starts), (self.count, self.count))
         return bool(csgraph.connected_components(graph, connection="strong")[0] == 1)
 
     def table(self, values: Floats) -> Floats:
