@@ -20,6 +20,7 @@ MODULES = {
     "fields": "fields",
     "kalman": "state_space",
     **dict.fromkeys(["other_chains", "long_sequences", "tagging"], "sequences"),
+    **dict.fromkeys(["typos", "prose", "calibration"], "spelling"),
     "commands": "commands",
 }
 

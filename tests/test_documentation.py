@@ -71,3 +71,10 @@ def test_the_door_that_was_not_held():
 
     expected = [0.05, belief(0.98 * 0.92 * 0.9), belief(0.98 * 0.6 * 0.9), 0.05]
     assert runpy.run_path(str(ROOT / "examples" / "held_door.py"))["beliefs"] == pytest.approx(expected)
+
+
+def test_the_plot_of_typos(tmp_path):
+    example = runpy.run_path(str(ROOT / "examples" / "typos.py"))
+    example["plot"](tmp_path / "typos.png", lengths=(2, 6), sizes=(10,), tests=3)
+    found = {way: right for way, right, _ in example["trial"](sepset.TypoCorrector().word_counts, 3, 10_000, 300)}
+    assert (tmp_path / "typos.png").stat().st_size and found["table"] > found["chain"] > 0.6

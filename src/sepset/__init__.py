@@ -72,6 +72,8 @@ if TYPE_CHECKING:
     from sepset.runtime.errors import NotConverged as NotConverged
     from sepset.runtime.errors import SepsetError as SepsetError
     from sepset.runtime.errors import TooLarge as TooLarge
+    from sepset.spelling.corrector import TypoCorrector as TypoCorrector
+    from sepset.spelling.teaching import FixedWords as FixedWords
     from sepset.store import load as load
     from sepset.store import load_evidence as load_evidence
     from sepset.store import load_query as load_query
@@ -118,6 +120,8 @@ _EXPORTS = {
         "SepsetError",
         "TooLarge",
     ],
+    "spelling.corrector": ["TypoCorrector"],
+    "spelling.teaching": ["FixedWords"],
     "store": ["load", "load_evidence", "load_query", "save"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

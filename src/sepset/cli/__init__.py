@@ -12,6 +12,7 @@ from sepset.cli.learning import fit, learn
 from sepset.cli.models import convert, info
 from sepset.cli.output import notice, printable
 from sepset.cli.questions import explain, query
+from sepset.cli.spelling import correct, typos
 from sepset.cli.tables import predict, sample
 from sepset.cli.tagging import tag
 from sepset.cli.topics import topics
@@ -52,12 +53,12 @@ def _with_options(message: str) -> str:
 
 @click.group(
     cls=_Commands,
-    commands=[learn, fit, query, explain, predict, sample, info, convert, tag, topics],
+    commands=[learn, fit, query, explain, predict, sample, info, convert, tag, correct, typos, topics],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="sepset", prog_name="sepset")
 def main() -> None:
-    """Learn Bayesian and Markov networks from tables, ask questions of them, tag words, and find topics.
+    """Learn Bayesian and Markov networks from tables, ask questions of them, tag words, correct typos, and find topics.
 
     A MODEL is a .bif, .uai or .json file, which may be gzipped. To try one:
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+from sepset.data.letters import MARKS
 from sepset.runtime.errors import DataError
 from sepset.runtime.files import FilePath, extension, read_text
 from sepset.runtime.progress import Progress
@@ -21,9 +22,7 @@ _PASSAGE_WORDS = 300  # after stop words; a book is about too many things to be 
 _FEW_PASSAGES = 20
 _COMMON_SHARE = 0.85
 
-# Marks are part of a word, as Hindi's vowels are; `\w` leaves them out.
-_MARKS = "".join(mark for mark in map(chr, range(0x300, 0x2000)) if unicodedata.category(mark)[0] == "M")
-_LETTERS = rf"(?:[^\W\d_]+[{_MARKS}]*)+"
+_LETTERS = rf"(?:[^\W\d_]+[{MARKS}]*)+"
 _WORD = re.compile(rf"{_LETTERS}(?:'{_LETTERS})*")
 _CONTRACTION = re.compile(r"^(?:[cdjlmnst]|qu)'|'(?:s|d|m|ll|re|ve)$")
 

@@ -15,7 +15,7 @@ from typing import TextIO
 
 import charset_normalizer
 
-from sepset.runtime.errors import SepsetError, TooLarge, byte_size
+from sepset.runtime.errors import DataError, SepsetError, TooLarge, byte_size
 
 FilePath = str | os.PathLike[str]
 
@@ -36,6 +36,28 @@ def read_text(path: FilePath, error: type[SepsetError]) -> str:
         if sum(map(len, blocks)) > MAX_BYTES:
             raise TooLarge(f"{path} holds more than {byte_size(MAX_BYTES)}, the limit for one file")
     return "".join(blocks)
+
+
+def read_bytes(path: FilePath) -> bytes:
+    try:
+        with (gzip.open if _is_packed(path) else open)(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as cause:
+        raise DataError(f"{path} is not a complete gzip file: {cause}") from None
+    if len(content) > MAX_BYTES:
+        raise TooLarge(f"{path} holds more than {byte_size(MAX_BYTES)}, the limit for one file")
+    return content
+
+
+def decoded_exactly(content: bytes, name: str) -> tuple[str, str]:
+    """The text with its line ends and any byte-order mark, and the encoding that gives the same bytes back."""
+    encoding = _encoding_of(content)
+    encoding = {"ascii": "utf_8", "utf_16": "utf_16_be" if content[:1] == b"\xfe" else "utf_16_le"}.get(
+        encoding, encoding
+    )
+    if not encoding or "\0" in (text := content.decode(encoding)):
+        raise DataError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252")
+    return text, encoding
 
 
 def text_blocks(

@@ -196,6 +196,11 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    return typed(types.int64, (types.uint64,), lambda _, builder, value: builder.ctpop(value))
+
+
+@intrinsic
 def count_up_to(typing: Any, vector: Any, limit: Any) -> Any:
     """How many lanes are at most the limit."""
 

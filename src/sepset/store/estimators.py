@@ -24,12 +24,17 @@ KINDS = {
     "ProbabilisticPCA": "factor_analysis",
     "RestrictedBoltzmannMachine": "topics",
     "Tagger": "tagger",
+    "TypoCorrector": "corrector",
 }
 
 
 def is_estimator(model: object) -> bool:
     """A subclass is none: it would come back without what it adds."""
-    return type(model).__module__ == f"sepset.estimators.{KINDS.get(type(model).__name__)}"
+    return type(model).__module__ == _module(type(model).__name__)
+
+
+def _module(kind: str) -> str:
+    return f"sepset.{'spelling' if kind == 'TypoCorrector' else 'estimators'}.{KINDS.get(kind)}"
 
 
 def write(estimator: Any) -> Iterator[str]:
@@ -48,7 +53,7 @@ def restored(document: dict[str, Any], families: Iterable[type]) -> Any:
     from sepset.formats import values
 
     kind, own = document["kind"], {family.__name__: family for family in families}
-    estimator_class = getattr(importlib.import_module(f"sepset.estimators.{KINDS[kind]}"), kind)
+    estimator_class = getattr(importlib.import_module(_module(kind)), kind)
     try:
         parameters, fitted = (
             {name: values.decoded(value, own) for name, value in document[key].items()}
