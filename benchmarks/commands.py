@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import DATA, print_header, print_row, seconds_text
 
-SEPSET = [sys.executable, "-m", "sepset"]
+SEPSET = [str(Path(sys.executable).with_name("sepset"))]
 READ_AND_CLIMB = 'x <- read.csv(commandArgs(TRUE)[1], colClasses = "factor"); y <- bnlearn::bn.fit(bnlearn::hc(x), x)'
 # A child's peak memory starts from its parent's, so a small process starts the command.
 LAUNCHER = (

@@ -22,7 +22,7 @@ logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 
 def other_chains(_):
-    """Against hmmlearn. A long left-to-right sequence never forgets its past, so lanes do not help."""
+    """Against hmmlearn."""
     generator, rightwards = np.random.default_rng(0), 0.9 * np.eye(64) + 0.1 * np.eye(64, k=1)
     rightwards[-1, -1] = 1
     changes = (1 - 5e-5) * np.eye(5) + 5e-5 * np.eye(5, k=1)

@@ -71,7 +71,7 @@ def marginals(size):
     )
 
 
-@feature("`most_probable`", "pyAgrum", "variables", 25, 300)
+@feature("`most_probable`", "pyAgrum", "variables", 25, 200)
 def most_probable(size):
     model = network(size)
 

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import sepset
-from sepset.inference.chain import answers, blocks, seams
+from sepset.inference.chain import answers, blocks, lifting, seams
 from sepset.inference.chain.transitions import Moves, Transitions
 from sepset.runtime.arrays import starts_of
 
@@ -64,10 +64,14 @@ KINDS = ["mixing", "sticky", "frozen", "left to right", "extreme", "zeros"]
 )
 def test_every_answer_equals_a_sweep_row_by_row(kind, count, lengths):
     start, table, scores = random_chain(kind, count, sum(lengths), np.random.default_rng(count))
+    check_every_answer(start, table, scores, lengths, 1e-9 if kind == "extreme" else 1e-40)
+
+
+def check_every_answer(start, table, scores, lengths, slack=1e-40):
     problem, spans = problem_of(start, table, scores, lengths), list(itertools.pairwise(starts_of(lengths)))
     parts = [row_by_row(start, table, scores[first:stop]) for first, stop in spans if first < stop]
     gains, filtered, smoothed, moves, best = zip(*parts)
-    close = {"rtol": 1e-8, "atol": 1e-9 if kind == "extreme" else 1e-40}
+    close = {"rtol": 1e-8, "atol": slack}
 
     np.testing.assert_allclose(answers.row_gains(problem), np.concatenate(gains), rtol=1e-9, atol=1e-9)
     assert answers.log_total(problem) == pytest.approx(np.concatenate(gains).sum(), rel=1e-12)
@@ -80,6 +84,29 @@ def test_every_answer_equals_a_sweep_row_by_row(kind, count, lengths):
     weight, path = answers.best_paths(problem)
     own = sum(path_weight(start, table, scores[first:stop], path[first:stop]) for first, stop in spans)
     assert weight == pytest.approx(sum(best), rel=1e-12) and own == pytest.approx(sum(best), rel=1e-12)
+
+
+def one_way_chain(relapse, seed):
+    """Four states in turn. For `relapse` rows, the evidence speaks for one that has been left."""
+    generator, states = np.random.default_rng(seed), np.arange(4).repeat(400)
+    states[generator.integers(900, 1300) :][:relapse] = 0
+    scores = generator.normal(size=(len(states), 4)) + 8 * np.eye(4)[states]
+    return logs(np.eye(4)[0]), logs(np.eye(4) + np.eye(4, k=1) / 400), scores, [len(states)]
+
+
+@pytest.mark.parametrize("relapse", [0, 5, 15, 25, 30, 35, 60, 200])
+def test_a_one_way_chain_is_exact_whether_or_not_it_can_be_lifted(relapse):
+    check_every_answer(*one_way_chain(relapse, relapse))
+
+
+@pytest.mark.parametrize("answer", [answers.best_paths, answers.smoothed])
+def test_lifting_is_given_up_only_when_the_evidence_goes_back(answer, monkeypatch):
+    monkeypatch.setattr(answers, "lifted_first", lambda problem, answer: answer(problem._replace(lifted=True)))
+    problem = problem_of(*one_way_chain(0, 0))
+    assert seams.worth_lifting(problem)
+    answer(problem)
+    with pytest.raises(lifting.LiftMatters):
+        answer(problem_of(*one_way_chain(200, 0)))
 
 
 @pytest.mark.parametrize("kind", KINDS)

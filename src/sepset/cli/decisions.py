@@ -60,7 +60,7 @@ def decide(
     """An influence diagram's best policy, or the action of least expected loss under a network."""
     from sepset.cli.tables import check_rows_output, deliver
 
-    model, table = load_model(model_path), table_file(rows_path or "", options)
+    model, table = load_model(model_path), table_file(rows_path, options)
     evidence, choosing = (
         read_evidence(model, findings, evidence_file),
         {key: options.pop(key) for key in ("loss", "quantile", "reject")},

@@ -70,12 +70,12 @@ table_options = all_of(
 )
 
 
-def table_file(path: str, options: dict[str, Any]) -> "sepset.TableFile":
-    """The `table_options` are taken out of `options`."""
+def table_file(path: str | None, options: dict[str, Any]) -> Any:
+    """The `table_options` are taken out of `options`. With no path there is no table, and pandas is not loaded."""
     given = {name: options.pop(name) for name in ("separator", "header", "decimal", "encoding", "sheet")}
     if given["separator"] in ("tab", "\\t"):
         given["separator"] = "\t"
-    return sepset.TableFile(path, **given)
+    return None if path is None else sepset.TableFile(path, **given)
 
 
 def check_output(path: str, *inputs: str) -> None:

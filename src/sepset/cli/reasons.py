@@ -120,7 +120,7 @@ def effect(
 ) -> None:
     """The outcome's distribution under each setting of the treatment, and how that follows from observations."""
     model: Any = load_network(model_path)
-    evidence, table = read_evidence(model, findings, evidence_file), table_file(rows_path or "", options)
+    evidence, table = read_evidence(model, findings, evidence_file), table_file(rows_path, options)
     (treatment, outcome), unseen = read_names(model, [treatment, outcome]), read_names(model, hidden)
     estimand = sepset.identify(model, treatment, outcome, unseen, list(evidence))
     if rows_path:

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from sepset.data.cells import spelt_like
 from sepset.data.column import Column
 from sepset.data.frames import UNKNOWN_ADVICE, OnFault
-from sepset.data.kinds import Cells, Frame, PandasFrame, wrapped
+from sepset.data.kinds import Cells, Frame, PandasFrame, is_frame, wrapped
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.variable import Variable
 from sepset.runtime.arrays import MISSING, Floats, unmasked
@@ -36,7 +36,7 @@ class Columns:
         self.frame: Frame | None = None
         self.matrix: Any = None
         self.names: list[Label] | None = None
-        self.is_frame = type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+        self.is_frame = is_frame(X)
         if self.is_frame:
             self.frame = wrapped(X)
             self.names = [name if isinstance(name, str | int) else str(name) for name in map(plain, self.frame.names)]

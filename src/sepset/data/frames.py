@@ -1,5 +1,6 @@
 """A data frame as the state codes and numbers of a model's variables, and those as a frame."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
@@ -114,17 +115,19 @@ def _could_hold(column: Column, variable: Variable) -> bool:
 def labelled_frame(variables: Sequence[Variable], cells: Sequence[Any] | States) -> pd.DataFrame:
     """A pandas frame from each variable's codes or numbers. Text is categorical; numbers and bools are plain."""
     columns: dict[Name, Any] = {}
-    text_types: dict[tuple[Label, ...], pd.CategoricalDtype] = {}
     for variable, column in zip(variables, cells, strict=True):
         kinds = set(map(type, variable.states))
         if not kinds:
             columns[variable.name] = column
         elif kinds == {str}:
-            if variable.states not in text_types:
-                text_types[variable.states] = pd.CategoricalDtype(list(variable.states))
             columns[variable.name] = pd.Categorical.from_codes(
-                column, dtype=text_types[variable.states], validate=False
+                column, dtype=_text_type(variable.states), validate=False
             )
         else:
             columns[variable.name] = label_array(variable.states).take(column)
     return pd.DataFrame(columns, copy=False)
+
+
+@functools.lru_cache(256)
+def _text_type(states: tuple[Label, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(list(states))

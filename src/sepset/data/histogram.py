@@ -80,7 +80,7 @@ def _roundest(above: float, most: float) -> float:
 @kernel
 def _coarsened(lows: Floats, highs: Floats, counts: Ints, shift: int) -> tuple[Floats, Floats, Ints, int, bool, bool]:
     gaps = np.zeros(65, np.int64)  # how many neighbours first differ in each bit
-    widths = np.empty(len(lows), np.int64)
+    widths = np.empty(len(lows), np.int8)
     whole, repeats, before = True, False, 0
     for place in range(len(lows)):
         bits = np.float64(lows[place]).view(np.int64) * (lows[place] != 0)
@@ -91,7 +91,7 @@ def _coarsened(lows: Floats, highs: Floats, counts: Ints, shift: int) -> tuple[F
         length = (np.float64(top).view(np.int64) >> 52) - 1022 + extra if differing > 0 else 0
         widths[place] = 64 if differing < 0 or not place else length
         gaps[widths[place]] += 1
-        whole &= lows[place] == math.floor(lows[place]) or abs(lows[place]) > 2.0**52
+        whole &= lows[place] == np.floor(lows[place])
         repeats |= counts[place] > 1 or not widths[place]
         before = bits
     buckets = len(lows)

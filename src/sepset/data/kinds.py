@@ -1,6 +1,7 @@
 """One face for pandas, Polars and Arrow frames: columns as their distinct values, and results of the same kind."""
 
 import collections
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from sepset.runtime.errors import DataError
 
 # In a pandas frame's attrs: what its index counts, if not rows; and the fields of its `DecimalMark`.
 ROW_NOUN, DECIMAL = "sepset.row_noun", "sepset.decimal"
+_DOUBLES = {np.dtype(np.float64)}
 _GLANCE = 512  # cells
 
 
@@ -42,10 +44,16 @@ class PandasFrame:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
-        self._arrays = [column.array for _, column in frame.items()]
         self.decimal = DecimalMark(*frame.attrs.get(DECIMAL, ()))
-        self.names: list[Any] = list(frame.columns)
-        self.index_names = [name for name in frame.index.names if name is not None]
+        self.names: list[Any] = frame.columns.tolist()
+
+    @functools.cached_property
+    def _arrays(self) -> list[Any]:
+        return [column.array for _, column in self._frame.items()]
+
+    @property
+    def index_names(self) -> list[Any]:
+        return [name for name in self._frame.index.names if name is not None]
 
     def place(self, row: int) -> str:
         return f"{self._frame.attrs.get(ROW_NOUN, 'row')} {self._frame.index[row : row + 1].tolist()[0]!r}"
@@ -97,7 +105,7 @@ class PandasFrame:
 
     def as_matrix(self) -> Floats | None:
         """If all columns are doubles; there is then often no need for a copy."""
-        return self._frame.to_numpy() if all(dtype == np.float64 for dtype in self._frame.dtypes) else None
+        return self._frame.to_numpy() if set(self._frame.dtypes.tolist()) == _DOUBLES else None
 
     def floats(self, column: int) -> Floats:
         array = self._arrays[column]
@@ -220,6 +228,11 @@ class ArrowLikeFrame:
 
 
 Frame = PandasFrame | ArrowLikeFrame
+
+
+def is_frame(X: Any) -> bool:
+    """Narwhals' own test takes as long as a small job."""
+    return type(X) is not np.ndarray and (isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X))
 
 
 def wrapped(frame: Any) -> Frame:

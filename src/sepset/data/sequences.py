@@ -9,7 +9,7 @@ import pandas as pd
 
 from sepset.data.cells import column_index, column_position
 from sepset.data.column import Column
-from sepset.data.kinds import wrapped
+from sepset.data.kinds import is_frame, wrapped
 from sepset.data.states import symbols_of
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.runtime.arrays import MISSING, Ints, starts_of, unmasked
@@ -55,6 +55,8 @@ def as_new_rows(X: Any, names: Sequence[Any] | None, width: int) -> Any:
 
 def _as_rows(X: Any) -> Any:
     """A text is a column of its characters, and a flat list or array a column of its values."""
+    if isinstance(X, pd.DataFrame):
+        return X
     if isinstance(X, pd.Series) or nw.dependencies.is_into_series(X):
         X = X.to_numpy()
     elif isinstance(X, str | bytes):
@@ -77,7 +79,7 @@ def _as_rows(X: Any) -> Any:
 
 
 def _by_id(X: Any, name: str) -> tuple[Any, Ints]:
-    if not nw.dependencies.is_into_dataframe(X):
+    if not is_frame(X):
         raise DataError(f"lengths names the column {name!r}, but X is no data frame")
     frame = wrapped(X)
     column = Column(frame, column_position(column_index(frame.names), name))

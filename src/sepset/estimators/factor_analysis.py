@@ -1,5 +1,6 @@
 """Factor analysis and probabilistic PCA, with missing cells summed out."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
@@ -53,7 +54,7 @@ class FactorAnalysis(Transformer):
             raise DataError(f"n_components is {self.n_components}, more than the columns: n_features = {table.width}")
         require_memory(64 * table.width * max(min(table.length, table.width), self.n_components**2), "the fit")
         (rows, missing), settings = _rows(table), (int(self.n_components), self._isotropic, self.max_iter, self.tol)
-        with serial_blas():
+        with serial_blas(math.inf if missing else table.width * min(table.length, table.width) ** 2):
             if missing:
                 means, variances = _column_moments(table, rows)
                 run = fit_incomplete(rows, means, self._checked_variances(table, means, variances), *settings)

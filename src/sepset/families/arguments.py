@@ -22,6 +22,7 @@ PROBABILITY = Interval(0, 1, closed=True)
 def numbers(x: Any, name: str = "x") -> Floats:
     """A view of x as doubles, where it can be one. None and masked cells are NaN."""
     try:
+        x = np.asarray(x) if hasattr(type(x), "to_numpy") else x  # a series has no mask, and is slow to say so
         array: Any = x if type(x) is np.ndarray else np.ma.asanyarray(x)
         if array.dtype.kind not in "fiubO":
             raise TypeError

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.compilation import kernel, subroutine
@@ -40,6 +39,16 @@ class Histories(NamedTuple):
         return Histories(symbols, places, places - starts[:-1].repeat(np.diff(starts)))
 
 
+def _ranks(keys: Ints) -> tuple[Ints, Ints]:
+    """Each key's place among the distinct ones, and those in order."""
+    if keys.max(initial=0) < 2 * len(keys):
+        used = np.bincount(keys) > 0
+        return (used.cumsum() - 1)[keys], np.flatnonzero(used)
+    import pandas as pd
+
+    return pd.factorize(keys, sort=True)
+
+
 def estimate(rows: Histories, size: int, order: int, smoothing: float | str) -> Ngrams:
     """By interpolated Kneser-Ney, or with a number added to each count of the longest contexts."""
     ids, keys, total = np.zeros(len(rows.symbols), np.int64), [np.empty(0, np.int64)], 1
@@ -47,10 +56,10 @@ def estimate(rows: Histories, size: int, order: int, smoothing: float | str) -> 
     for length in range(order + 1):
         if length:
             oldest = np.where(rows.lengths < length, size, np.roll(rows.symbols, length))
-            ids, distinct = pd.factorize(ids * (size + 1) + oldest, sort=True)
+            ids, distinct = _ranks(ids * (size + 1) + oldest)
             ids, total, keys = ids + total, total + len(distinct), [*keys, distinct]
         if smoothing == KNESER_NEY or length == order:
-            picks, distinct = pd.factorize(ids * size + rows.symbols, sort=True)
+            picks, distinct = _ranks(ids * size + rows.symbols)
             examples = np.empty(len(distinct), np.int64)
             examples[picks] = rows.places
             if counts:  # a shorter gram counts the symbols that it follows, unless nothing can precede it

@@ -15,10 +15,13 @@ def dense(matrix: Any) -> Any:
 
 
 def picked_rows(matrix: Any, rows: Any) -> Any:
-    """`take` is the quickest, but would first copy an array that is not in rows."""
-    if is_sparse(matrix) or not matrix.flags.c_contiguous:
+    """`take` is the quickest, but would first copy an array that does not lie in rows or, as a frame's does, in
+    columns."""
+    if is_sparse(matrix) or not matrix.flags.forc:
         return matrix[rows]
-    return matrix.take(rows, axis=0, mode="clip")
+    return (
+        matrix.take(rows, axis=0, mode="clip") if matrix.flags.c_contiguous else matrix.T.take(rows, 1, mode="clip").T
+    )
 
 
 def row_view(matrix: Any, span: slice) -> Any:

@@ -1,10 +1,11 @@
 """A word bigram model, as the log of P(word | word before) over P(word)."""
 
-import collections
 import functools
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from sepset.runtime.errors import DataError
 from sepset.spelling.lexicon import Lexicon, checked_count, english_pairs, english_words, folded
@@ -16,32 +17,32 @@ _MOST_LISTED = 0.9  # of the words that follow any one
 class Context:
     """Unlisted pairs share what the listed ones leave. A word that no pair has on that side tells nothing."""
 
-    def __init__(self, lexicon: Lexicon, counts: Mapping[tuple[str, str], float]) -> None:
-        chances = dict(zip(lexicon.words, (lexicon.counts / lexicon.counts.sum()).tolist(), strict=True))
-        self._chances, self._counts = chances, counts
-        self.has_pairs = bool(counts)
-        listed: dict[str, float] = collections.defaultdict(float)
-        covered: dict[str, float] = collections.defaultdict(float)
-        for (first, second), count in counts.items():
-            if first in chances and second in chances:
-                listed[first] += count
-                covered[first] += chances[second]
-        self._seconds, total = {second for _, second in counts}, sum(listed.values()) / _LISTED_SHARE
-        self._totals = {word: max(total * chances[word], count / _MOST_LISTED) for word, count in listed.items()}
-        self._backoffs = {
-            word: math.log((1 - listed[word] / own) / max(1 - covered[word], 1 - _MOST_LISTED))
-            for word, own in self._totals.items()
-        }
+    def __init__(self, lexicon: Lexicon, firsts: Sequence[str], seconds: Sequence[str], counts: Sequence[Any]) -> None:
+        self._numbers, size, self.has_pairs = lexicon.numbers, len(lexicon.words), bool(counts)
+        first, second = (np.fromiter(map(self._numbers.get, own, repeat(-1)), np.int64) for own in (firsts, seconds))
+        self._follows: list[int] = np.bincount(second[second >= 0], minlength=size).tolist()
+        known, chances = (first >= 0) & (second >= 0), lexicon.counts / lexicon.counts.sum()
+        first, second, weights = first[known], second[known], np.array(counts, np.float64)[known]
+        listed, covered = (np.bincount(first, own, size) for own in (weights, chances[second]))
+        totals = np.maximum(listed.sum() / _LISTED_SHARE * chances, listed / _MOST_LISTED)
+        backoffs = np.log((1 - listed / np.where(listed > 0, totals, 1)) / np.maximum(1 - covered, 1 - _MOST_LISTED))
+        gains = np.log(weights / (totals[first] * chances[second]))
+        self._backoffs: list[float] = np.minimum(backoffs, 0).tolist()
+        self._gains: dict[int, float] = dict(zip((first * size + second).tolist(), gains.tolist(), strict=True))
 
     def gain(self, first: str | None, second: str | None) -> float:
-        if first not in self._totals or second not in self._seconds or second not in self._chances:
+        before, after = self._numbers.get(first or ""), self._numbers.get(second or "")
+        if before is None or after is None or not self._follows[after]:
             return 0.0
-        if count := self._counts.get((first, second)):
-            return math.log(count / (self._totals[first] * self._chances[second]))
-        return min(self._backoffs[first], 0.0)
+        return self._gains.get(before * len(self._follows) + after, self._backoffs[before])
 
     def lists(self, first: str, second: str) -> bool:
-        return (first, second) in self._counts
+        """Of two words of the lexicon."""
+        return self._numbers[first] * len(self._follows) + self._numbers[second] in self._gains
+
+    @staticmethod
+    def of(lexicon: Lexicon, counts: Mapping[tuple[str, str], float]) -> "Context":
+        return Context(lexicon, [pair[0] for pair in counts], [pair[1] for pair in counts], list(counts.values()))
 
 
 def checked_pairs(pair_counts: Any) -> dict[tuple[str, str], float]:
@@ -59,4 +60,4 @@ def checked_pairs(pair_counts: Any) -> dict[tuple[str, str], float]:
 
 @functools.cache
 def english_context() -> Context:
-    return Context(english_words(), english_pairs())
+    return Context(english_words(), *english_pairs())

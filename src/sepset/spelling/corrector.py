@@ -126,7 +126,9 @@ class TypoCorrector:
     def _context(self) -> "Context":
         from sepset.spelling.context import Context, english_context
 
-        return english_context() if self._english and self._pairs is None else Context(self._lexicon, self._pairs or {})
+        return (
+            english_context() if self._english and self._pairs is None else Context.of(self._lexicon, self._pairs or {})
+        )
 
     # As the store saves an estimator
 

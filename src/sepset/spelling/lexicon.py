@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -116,9 +116,10 @@ def english_words() -> Lexicon:
     return Lexicon(words, counts)
 
 
-def english_pairs() -> Mapping[tuple[str, str], float]:
+def english_pairs() -> tuple[list[str], list[str], list[str]]:
+    """First words, second words and counts."""
     cells = _english("frequency_bigramdictionary_en_243_342.txt")
-    return dict(zip(zip(cells[::3], cells[1::3], strict=True), map(float, cells[2::3]), strict=True))
+    return cells[::3], cells[1::3], cells[2::3]
 
 
 def _english(name: str) -> list[str]:

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from sepset.spelling.doubt import signs_of
 from sepset.spelling.finder import Finder
@@ -39,7 +38,7 @@ def options_for(finder: Finder, words: list[str]) -> dict[str, Options]:
     if unknown:
         found = finder.find(unknown)
         odds, best = signs_of(lexicon, unknown, found) @ finder.channel.doubts, found.best()
-        totals = special.logsumexp(found.scores, axis=1)
+        totals = np.logaddexp.reduce(found.scores, axis=1)
         levels = np.where(
             found.counts > 0, lexicon.logs[found.words[best]] - found.costs[best], lexicon.logs.min() - 10
         )

@@ -1,5 +1,6 @@
 """What the engine can say of sequences: totals, distributions of states, expected counts, and paths."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable
@@ -8,8 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sepset.inference.chain.blocks import Block
+from sepset.inference.chain.lifting import LiftMatters, check_path, check_posteriors
 from sepset.inference.chain.paths import rank, trace
-from sepset.inference.chain.seams import Problem, Seam, Sweep, both_ways, forwards, possible
+from sepset.inference.chain.seams import (
+    ImpossibleStep,
+    Problem,
+    Seam,
+    Sweep,
+    both_ways,
+    forwards,
+    lifted_first,
+    possible,
+    worth_lifting,
+)
 from sepset.inference.chain.sweeps import BEST, NEGLIGIBLE, SCALED, add_up_moves, backward
 from sepset.runtime.arrays import Floats, Ints
 from sepset.runtime.memory import require_memory
@@ -48,6 +60,9 @@ class Ranked(NamedTuple):
 
 
 def log_total(problem: Problem) -> float:
+    if worth_lifting(problem):  # going back to check the lift costs less than one lane in logarithms
+        with contextlib.suppress(LiftMatters, ImpossibleStep):
+            return _read_smoothed(problem._replace(lifted=True, rough=True), lambda *_: None)
     return sum(forwards(problem, SCALED, lambda sweep: sweep.log_total), 0.0)
 
 
@@ -88,7 +103,10 @@ def read_filtered(problem: Problem, use: Callable[[Block, Floats], None]) -> tup
 
 def read_smoothed(problem: Problem, use: Callable[[Block, Floats], None]) -> float:
     """`use` gets each block's distributions given whole sequences. Returns the log total."""
+    return lifted_first(problem, lambda own: _read_smoothed(own, use))
 
+
+def _read_smoothed(problem: Problem, use: Callable[[Block, Floats], None]) -> float:
     def finish(sweep: Sweep, after: Floats | None) -> tuple[Seam, float]:
         seam = _go_back(sweep, after, with_ratios=False)
         use(sweep.block, sweep.tables.scores)
@@ -123,14 +141,14 @@ def expected(problem: Problem, use: Callable[[Block, Floats], Any]) -> Expected:
         return seam, Expected(sweep.log_total, block.sum_at_starts(tables.scores), counts, use(block, tables.scores))
 
     with serial_blas(moves.dense * moves.count**2 * problem.chains.length):
-        found = both_ways(problem._replace(rough=True), SCALED, finish)
+        found = lifted_first(problem._replace(rough=True), lambda own: both_ways(own, SCALED, finish))
     assert found is not None
     return found
 
 
 def best_paths(problem: Problem) -> tuple[float, Ints]:
     """The best paths' log weight, and each row's state."""
-    log_weight, paths = _traced(problem, BEST, [0])
+    log_weight, paths = lifted_first(problem, lambda own: _traced(own, BEST, [0]))
     return log_weight, paths[0]
 
 
@@ -174,6 +192,8 @@ def _go_back(sweep: Sweep, after: Floats | None, with_ratios: bool) -> Seam:
     block, tables = sweep.block, sweep.tables
     pin, pinned = (_NO_PIN, _NOTHING) if after is None else (block.column(block.own.stop), after)
     backward(sweep.transitions.outward, sweep.arithmetic, tables, pin, pinned, with_ratios)
+    if sweep.lifted:
+        check_posteriors(block, tables)
     return sweep.at_seams(lambda row: tables.scores[:, block.column(row)].copy())
 
 
@@ -186,6 +206,8 @@ def _traced(problem: Problem, arithmetic: int, keys: list[int]) -> tuple[float, 
         for number, key in enumerate(keys):
             pin, state = (_NO_PIN, _NO_PIN) if after is None else (own.stop - first, int(after[number]))
             trace(sweep.transitions.inward, sweep.arithmetic, sweep.tables, first, key, pin, state, path)
+            if sweep.lifted:
+                check_path(sweep.block, sweep.tables, path)
             paths[number, own] = path[own.start - first : own.stop - first]
             beyond[number] = path[min(own.stop - first, len(path) - 1)]
         return sweep.at_seams(lambda row: beyond if row == own.stop else paths[:, row].copy()), sweep.log_total

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sepset.inference.chain.blocks import Block, Chains, step_at
+from sepset.inference.chain.lifting import LEAST_WEIGHT, LiftMatters
 from sepset.inference.chain.sweeps import AGREEMENT, LOGARITHMIC, SCALED, forward
 from sepset.inference.chain.tables import tables_for
 from sepset.inference.chain.transitions import Transitions, logs_of
@@ -29,6 +30,7 @@ Evidence = Callable[[Block, Floats], None]  # adds each state's log-likelihood t
 
 # Blocks whose results are held at a time, whatever the number of threads. The first few show whether guesses work.
 _FIRST_WAVE, _WAVE = 4, 32
+_LEAST_LIFTED = 100  # rows in a sequence
 _MOST_GAIN = 1e11  # in size; rounding then changes the odds of two states by more than a hundred-thousandth
 
 
@@ -50,6 +52,7 @@ class Problem(NamedTuple):
     evidence: Evidence
     entry: Floats | None = None  # log weights that the first row has in place of the start's
     rough: bool = False  # whether rows may have scores so large that rounding blurs their states
+    lifted: bool = False  # see `lifting`; whoever sets it checks the answer
 
 
 class Seam(NamedTuple):
@@ -74,7 +77,10 @@ class Sweep:
         self.block, self.transitions, self._entry = block, problem.transitions, known.entry
         self.tables = tables_for(problem.transitions.count, block.size)
         self.arithmetic = arithmetic if known.arithmetic is None else known.arithmetic
+        self.lifted = problem.lifted
         if not self._run(problem.evidence, known.ends):
+            if self.lifted:
+                raise LiftMatters
             self.arithmetic = LOGARITHMIC
             self._run(problem.evidence, None)
         block.release()
@@ -107,7 +113,7 @@ class Sweep:
         if ends is not None:
             tables.filtered[:, -WIDTH:] = ends
         start, warm = transitions.log_start, ends is not None
-        return forward(transitions.inward, transitions.shift, start, firsts, self.arithmetic, warm, tables)
+        return forward(transitions.inward, transitions.shift, start, firsts, self.arithmetic, warm, self.lifted, tables)
 
 
 def forwards(problem: Problem, arithmetic: int, read: Callable[[Sweep], Result]) -> list[Result]:
@@ -157,6 +163,25 @@ def both_ways(problem: Problem, arithmetic: int, finish: Callable[[Sweep, Any], 
     return _backwards(problem, arithmetic, finish, known)
 
 
+def lifted_first(problem: Problem, answer: Callable[[Problem], Result]) -> Result:
+    """Where sequences run over many lanes and never forget, `answer` is first tried on the lifted chain."""
+    if worth_lifting(problem):
+        with contextlib.suppress(LiftMatters):
+            return answer(problem._replace(lifted=True))
+    return answer(problem)
+
+
+def worth_lifting(problem: Problem) -> bool:
+    chains, transitions, moves = problem.chains, problem.transitions, problem.transitions.moves
+    return (
+        0 < len(moves.sources) < moves.count**2
+        and bool(chains.blocks)
+        and chains.length > max(_LEAST_LIFTED, 2 * chains.blocks[0].steps) * (len(chains.starts) - 1)
+        and not moves.may_forget
+        and transitions.logs.min() - transitions.shift > math.log(LEAST_WEIGHT)
+    )
+
+
 def possible(problem: Problem, sweep: Sweep) -> Sweep:
     """Refuses a row that has no states to tell of."""
     if abs(sweep.log_total) < _MOST_GAIN or (problem.rough and sweep.log_total > -math.inf):
@@ -203,7 +228,12 @@ def _backwards(
 def _worth_guessing(problem: Problem) -> bool:
     moves = problem.transitions.moves
     complete = len(moves.sources) == moves.count**2
-    return complete or all(block.span == block.own for block in problem.chains.blocks) or moves.may_forget
+    return (
+        complete
+        or problem.lifted
+        or all(block.span == block.own for block in problem.chains.blocks)
+        or moves.may_forget
+    )
 
 
 def _waves(blocks: list[Block]) -> list[list[Block]]:

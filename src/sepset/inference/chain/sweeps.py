@@ -8,6 +8,7 @@ round settles at least one more lane, so the result is that of a sweep row by ro
 import math
 from typing import Any
 
+from sepset.inference.chain.lifting import LEAST_TOTAL, LIFT, LOG_LIFT
 from sepset.inference.chain.tables import Tables
 from sepset.inference.chain.transitions import FLOOR, Edges
 from sepset.runtime.arrays import Floats, Ints
@@ -82,12 +83,20 @@ def _shares_of_largest(scores: Floats, column: int, scaled: bool) -> Any:
 @undispatched
 @lean_kernel
 def forward(
-    edges: Edges, shift: float, log_start: Floats, firsts: Ints, arithmetic: int, warm: bool, tables: Tables
+    edges: Edges,
+    shift: float,
+    log_start: Floats,
+    firsts: Ints,
+    arithmetic: int,
+    warm: bool,
+    lifted: bool,
+    tables: Tables,
 ) -> bool:
     """False, as soon as scaled numbers could lose a digit. If `warm`, the lanes' filtered ends are good guesses."""
     scores, predicted, filtered, _, links, gains, totals, lanes = tables
     (count, size), scaled = scores.shape, arithmetic == SCALED
-    one, rounds, settled = 1.0 if scaled else 0.0, 0, False
+    one, zero, lift = (1.0, 0.0, LIFT) if scaled else (0.0, -math.inf, LOG_LIFT)
+    rounds, settled = 0, False
     for state in range(count):
         for column in firsts:
             scores[state, column] += log_start[state]
@@ -101,10 +110,12 @@ def forward(
                 store(gains, column, _shares_of_largest(scores, column, scaled), WIDTH)
             _propagate(edges, arithmetic, lanes, count)
             link, change, least = load(links, column), repeat(0.0), repeat(1.0)
-            total = repeat(0.0 if scaled else -math.inf)
+            total = repeat(zero)
             for state in range(count):
                 at = state * size + column
                 prediction = if_above(link, 0.0, load(lanes, (count + state) * WIDTH), one)
+                if lifted:
+                    prediction = if_above(prediction, zero, larger(prediction, lift), zero)
                 if rounds:
                     change = larger(_excess(prediction, load(predicted, at), 1.0 - one), change)
                 store(predicted, at, prediction, WIDTH)
@@ -118,7 +129,8 @@ def forward(
             if rounds and count_up_to(change, 0.0) == WIDTH:
                 settled = True
                 break
-            if scaled and count_up_to(if_above(total, 0.0, _smaller(total, least), least), _SAFE):
+            least, safe = (repeat(1.0), LEAST_TOTAL) if lifted else (least, _SAFE)
+            if scaled and count_up_to(if_above(total, 0.0, _smaller(total, least), least), safe):
                 return False
             if arithmetic == LOGARITHMIC:
                 shares = repeat(0.0)

@@ -78,7 +78,12 @@ class Scatter:
             self._matrix = (rows - self.mean) / math.sqrt(len(rows))
             self.variances = np.square(self._matrix).sum(axis=0)
         else:
-            moments: Any = MultivariateGaussian.standard(rows.shape[1]).statistics(rows)
+            family = MultivariateGaussian.standard(rows.shape[1])
+
+            def of_span(span: slice) -> Any:  # a frame's cells are laid out in rows piece by piece, in the cache
+                return family.observe(rows[span], True).statistics(np.ones((1, span.stop - span.start)), None)
+
+            moments = parallel_sum(of_span, spans(len(rows), 2**17 // min(rows.shape[1], 64)))[0]
             self.mean, self._matrix, self.variances = moments.centre, moments.spread, moments.spread.diagonal()
 
     def leading(self, noise: Floats, count: int) -> tuple[Floats, Floats]:
@@ -91,7 +96,9 @@ class Scatter:
 
     def best_for(self, noise: Floats, count: int) -> tuple[float, Factors]:
         """The mean log-likelihood with the best loadings for this noise, and that model."""
-        values, vectors = self.leading(noise, count)
+        return self.along(noise, count, *self.leading(noise, count))
+
+    def along(self, noise: Floats, count: int, values: Floats, vectors: Floats) -> tuple[float, Factors]:
         excess, loadings = np.maximum(values - 1, 0), np.zeros((len(noise), count))
         loadings[:, : len(values)] = np.sqrt(noise)[:, None] * vectors * np.sqrt(excess)
         total = (np.log(noise) + _LOG_TWO_PI + self.variances / noise).sum() + (np.log1p(excess) - excess).sum()
@@ -116,9 +123,10 @@ def fit_incomplete(
 def _principal(scatter: Scatter, count: int) -> Run[Factors]:
     """Tipping and Bishop's closed form: the noise is the mean variance along the axes that are left."""
     width, total = len(scatter.mean), scatter.variances.sum()
-    values = scatter.leading(np.ones(width), count)[0][int(count == width) :]
-    noise = np.full(width, _checked_noise((total - values.sum()) / (width - len(values) or 1), total))
-    height, model = scatter.best_for(noise, count)
+    values, vectors = scatter.leading(np.ones(width), count)
+    kept = values[int(count == width) :]
+    noise = _checked_noise((total - kept.sum()) / (width - len(kept) or 1), total)
+    height, model = scatter.along(np.full(width, noise), count, values / noise, vectors)
     return Run(model, [height], True)
 
 
