@@ -119,10 +119,12 @@ def planar(_):
         )
 
 
-def toulbar(path, limit):
+def toulbar(path, limit, eliminated=None):
     import pytoulbar2
 
     solver = pytoulbar2.CFN(resolution=7)
+    if eliminated:  # variables with up to so many neighbours, before its search
+        solver.Option.elimDegree_preprocessing = eliminated
     solver.Read(path)
     start = time.perf_counter()
     found = solver.Solve(timeLimit=limit)

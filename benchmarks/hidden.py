@@ -38,7 +38,7 @@ def hmmlearn_twin(model, **options):
     from hmmlearn import hmm
 
     logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-    options |= {"n_components": model.n_states_, "implementation": "scaling", "init_params": ""}
+    options = {"n_components": model.n_states_, "implementation": "scaling", "init_params": ""} | options
     if hasattr(model, "emissionprob_"):
         peer = hmm.CategoricalHMM(**options)
         peer.emissionprob_ = model.emissionprob_.copy()

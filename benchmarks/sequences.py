@@ -41,18 +41,23 @@ def other_chains(_):
             [100_000],
         ),
     }
+    jobs["the same, on reversed rows"] = jobs["5 states, left to right"]
     print_header("model", "sequences", "Viterbi", "ratio", "smoothing", "ratio", "20 steps of EM", "ratio")
     for name, (model, lengths) in jobs.items():
-        X, cells, peer = model.sample(sum(lengths), lengths, seed=0)[0], [], hmmlearn_twin(model)
+        X, cells, twin = model.sample(sum(lengths), lengths, seed=0)[0], [], partial(hmmlearn_twin, model)
+        if "reversed" in name:  # hmmlearn's scaled sums lose the states that such rows need
+            X, twin = X[::-1].copy(), partial(twin, implementation="log")
+        peer = twin()
         np.testing.assert_allclose(model.predict_proba(X, lengths), peer.predict_proba(X, lengths), atol=1e-6)
         options = {"refine": ("start", "transitions", "emission"), "max_iter": 20, "tol": 0, "smoothing": 0}
         refit = HiddenMarkovModel(**model.get_params() | options).fit
         calls = [(getattr(model, method), getattr(peer, method)) for method in ("predict", "predict_proba")]
-        for pair in [*calls, (refit, hmmlearn_twin(model, n_iter=20, tol=-np.inf).fit)]:
+        calls += [(refit, twin(n_iter=20, tol=-np.inf).fit)] * ("reversed" not in name)  # there its EM ends in NaN
+        for pair in calls:
             own, theirs = (seconds(partial(call, X, lengths), 0.3)[0] for call in pair)
             own *= 20 / refit.__self__.n_iter_ if pair[0] is refit else 1
             cells += seconds_text(own), ratio_text(theirs / own)
-        print_row(name, f"{len(lengths):,} × {lengths[0]:,}", *cells)
+        print_row(name, f"{len(lengths):,} × {lengths[0]:,}", *cells, *[""] * (6 - len(cells)))
 
 
 def _job(name, rows):

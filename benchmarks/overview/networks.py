@@ -2,6 +2,7 @@
 
 import functools
 import math
+from pathlib import Path
 
 import gaussians
 import learning
@@ -26,11 +27,7 @@ def agrum(call, path):
         return found
 
     def best(data):
-        runs = (
-            seconds(functools.partial(call, own, data), 0.1)
-            for own in engines()
-            if hasattr(own, getattr(call, "needs", "BN"))
-        )
+        runs = (seconds(functools.partial(call, own, data), 0.1) for own in engines())
         return Timed(*min(runs, key=lambda run: run[0]))
 
     return best
@@ -71,20 +68,23 @@ def marginals(size):
     )
 
 
-@feature("`most_probable`", "pyAgrum", "variables", 25, 200)
+@feature("`most_probable`", "toulbar2", "variables", 25, 1500)
 def most_probable(size):
+    """pyAgrum's `mpe` fails on nearly all of these networks."""
     model = network(size)
+    evidence, path = findings(model), saved(model, "model.uai")
+    pairs = (f"{model.position(name)} {state[1:]}" for name, state in evidence.items())
+    Path(f"{path}.evid").write_text(f"{len(evidence)} {' '.join(pairs)}\n")
 
-    def theirs(engine, evidence):
-        engine.setEvidence(evidence)
-        return engine.mpe()
+    def theirs(_):
+        import approximate
 
-    theirs.needs = "mpe"
+        return Timed(*approximate.toulbar(path, 60, eliminated=16)[::-1])
+
     return Job(
-        lambda evidence: dict(sepset.most_probable(model, evidence).assignment),
-        agrum(theirs, saved(model, "model.bif")),
-        lambda ours, peer: ours.items() <= peer.todict(True).items(),
-        findings(model),
+        lambda _: dict(sepset.most_probable(model, evidence).assignment),
+        theirs,
+        lambda ours, peer: all(state == f"s{peer[model.position(name)]}" for name, state in ours.items()),
     )
 
 

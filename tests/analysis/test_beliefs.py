@@ -80,8 +80,8 @@ def test_continuous_losses_equal_quadrature(options, loss):
         ({"no": 0.5, "yes": 0.5}, {"take": {"yes": 1}}, "for each of 'no', 'yes'"),
         ({"no": 0.5, "yes": 0.2}, None, "sums to 0.7"),
         ({"no": 0.5, "yes": 0.5}, "squared", "needs numbers"),
-        ([0.3, 0.7], UMBRELLA, "'squared', 'absolute'"),
-        ([0.3, 0.7], None, "'squared', 'absolute'"),
+        ([3, 7], UMBRELLA, "'squared', 'absolute'"),
+        ([3, 7], None, "'squared', 'absolute'"),
     ],
 )
 def test_faulty_losses(posterior, loss, message):
@@ -115,7 +115,7 @@ def test_a_ranking_takes_a_pass_for_each_state_and_counts_costs(commute, monkeyp
 def test_why(commute):
     evidence = {"late": "yes", "traffic": "light"}
     found, table = (
-        sepset.why(commute, "overslept", evidence, "yes"),
+        sepset.why(commute, "overslept", evidence, state="yes"),
         sepset.joint(commute, ["late", "traffic", "overslept"]),
     )
     together = table.marginal("late", "traffic")
@@ -128,3 +128,33 @@ def test_why(commute):
         pytest.approx(math.log(0.6 / 0.02)),
     )
     assert traffic.alone == pytest.approx(0.08) and traffic.conflict == pytest.approx(expected)
+
+
+def test_a_huge_penalty_does_not_blur_the_other_actions():
+    assert sepset.best_action({"a": 0.5, "b": 0.5}, {"wait": [9, 9], "go": [1, 1], "never": [1e15] * 2}).action == "go"
+    x, d = Variable("x", ["a", "b"]), Variable("d", ["p", "q", "never"])
+    nodes = [Table(x, [0.4, 0.6]), sepset.Decision(d), sepset.Utility("u", [[1, 0, -1e15], [0, 1, -1e15]], [x, d])]
+    assert sepset.solve(diagram := sepset.InfluenceDiagram(nodes)).policy["d"][()] == "q"
+    assert sepset.value_of_information(diagram)[0].value == pytest.approx(0.4)
+
+
+def test_probabilities_are_not_taken_for_draws():
+    net = BayesianNetwork([Table(Variable("n", [0, 10, 20]), [0.1, 0.2, 0.7])])
+    assert sepset.best_action(sepset.joint(net, ["n"]), "squared").action == pytest.approx(16)
+    with pytest.raises(sepset.DataError, match="look like probabilities"):
+        sepset.best_action(pd.Series({0: 0.1, 10: 0.2, 20: 0.7}), "squared")
+    with pytest.raises(sepset.DataError, match="one variable's"):
+        sepset.best_action(sepset.marginals(net))
+
+
+def test_evidence_in_the_place_of_names_is_refused(commute):
+    with pytest.raises(sepset.DataError, match="meant as the evidence"):
+        sepset.joint(commute, {"late": "yes"})
+
+
+def test_actions_for_rows_take_the_options_of_predict():
+    x, y = Variable("x", ["a", "b"]), Variable("y", ["p", "q"])
+    net = BayesianNetwork([Table(x, [1, 0]), Table(y, [[0.2, 0.8], [0.5, 0.5]], [x])])
+    rows, options = pd.DataFrame({"x": ["b", "odd"]}), {"on_unknown": "missing", "on_impossible": "missing"}
+    found = sepset.best_actions(net, rows, target="y", **options)
+    assert found.action.isna().tolist() == found.risk.isna().tolist() == [True, False] and found.action[1] == "q"

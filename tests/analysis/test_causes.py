@@ -159,3 +159,20 @@ def test_gaussian_interventions():
     assert (found["y"].mean, found["y"].variance) == pytest.approx((mean * 3 / 36, 33 * 3 / 36), rel=1e-9)
     assert found["x"].mean == 1e6 + 0.5 and found["x"].std < 1e-50 and set(sepset.sample(cut, 5)["x"]) == {1e6 + 0.5}
     assert sepset.marginals(cut, {"x": 1e6 + 0.5})["y"].mean == pytest.approx(mean, rel=1e-12)
+
+
+def test_a_confounder_of_many_numbered_states_is_not_binned():
+    site, x, y = sepset.Variable("site", range(30)), *(sepset.Variable(name, ["no", "yes"]) for name in "xy")
+    rows = np.array([[0.9, 0.1], [0.1, 0.9]] * 15)
+    net = sepset.BayesianNetwork(
+        [
+            sepset.Table(site, [1 / 30] * 30),
+            sepset.Table(x, rows, [site]),
+            sepset.Table(y, np.stack([rows, rows], 1), [site, x]),
+        ]
+    )
+    table, by_arcs = sepset.sample(net, 50_000, seed=0), sepset.identify(net.arcs, "x", "y")
+    for found in (sepset.identify(net, "x", "y").evaluate(table), by_arcs.evaluate(table, columns={"site": "labels"})):
+        np.testing.assert_allclose(found.values, 0.5, atol=0.02)
+    with pytest.raises(sepset.DataError, match="'site' looks like a measurement"):
+        by_arcs.evaluate(table)

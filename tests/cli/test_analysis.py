@@ -2,6 +2,7 @@ import json
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sepset
@@ -29,6 +30,32 @@ def test_a_loss_table(run, table):
     assert [row["action"] for row in rows] == [None, "leave"]
     flip = json.loads(run(f"sensitivity {COMMUTE} -t rain --loss loss.csv --json"))["flips"][0]
     assert (flip["threshold"], flip["action"]) == (pytest.approx(0.6), "take")
+
+
+def test_decide_keeps_ids_and_its_loss_file(run):
+    Path("loss.csv").write_text("action,no,yes\ntake,1,1\nleave,0,2.5\n")
+    Path("rows.csv").write_text("id,wet_coat\nk1,yes\nk2,damp\n")
+    command = f"decide {COMMUTE} -t rain --loss loss.csv --rows rows.csv --on-unknown missing --keep id"
+    assert [(row["id"], row["action"]) for row in json.loads(run(f"{command} --json"))] == [
+        ("k1", "take"),
+        ("k2", "leave"),
+    ]
+    assert "would be lost" in run(f"{command} -o loss.csv", fails=True)
+
+
+def test_an_effect_given_a_set_of_states(run):
+    run(f"sample {COMMUTE} -n 50000 --seed 0 -o rows.csv")
+    command = f"effect {COMMUTE} -x overslept -y late -e traffic=heavy,jammed --json"
+    exact, counted = (json.loads(run(command + more))["effects"][0]["outcome"] for more in ("", " --rows rows.csv"))
+    assert counted == pytest.approx(exact, abs=0.02)
+    h, x, z, y = (sepset.Variable(name, ["p", "q"]) for name in "hxzy")
+    nodes = [
+        sepset.Table(own, np.full([2] * (len(given) + 1), 0.5), given)
+        for own, given in ((h, []), (x, [h]), (z, [h, x]), (y, [z]))
+    ]
+    sepset.save(sepset.BayesianNetwork(nodes), "model.json")
+    assert "P(y | z)" in run("effect model.json -x x -y y --hidden h -e z=p")
+    assert "not identifiable" in run("effect model.json -x x -y y --hidden h -e z=p,q", fails=True)
 
 
 def test_json_equals_the_library(run, commute):

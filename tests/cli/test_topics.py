@@ -27,7 +27,7 @@ def folder(tmp_path):
 
 
 def test_the_topics_of_a_folder(folder):
-    result = run("topics", folder, "-k", 2, "--words", 3, "--json")
+    result = run("topics", folder, "-k", 2, "--top", 3, "--json")
     found = json.loads(result.stdout)
     assert set(found["topics"][0]["words"]) < {"cat", "dog", "like", "café"}
     assert set(found["topics"][1]["words"]) == {"bank", "loan", "rate"}
@@ -42,7 +42,7 @@ def test_the_topics_of_a_folder(folder):
 
 def test_stop_words_of_ones_own(folder):
     (folder / ".stop").write_text("Cat\ndog\n")
-    words = run("topics", folder, "-k", 1, "--words", 99, "--stop-words", folder / ".stop").stdout.split()
+    words = run("topics", folder, "-k", 1, "--top", 99, "--stop-words", folder / ".stop").stdout.split()
     assert "the" in words and "cat" not in words
 
 

@@ -91,6 +91,12 @@ def test_choices_are_plain_text():
         ({"choices": []}, "empty"),
         ({"required": [" "]}, "list of words"),
         ({"schema": "{"}, "not valid"),
+        ({"schema": {"maxItems": -1}}, "maxItems cannot be -1"),
+        ({"schema": {"pattern": r"\p{L}"}}, "#: the pattern"),
+        ({"schema": {"const": 1, "anyOf": [{"const": True}]}}, "both"),
+        ({"choices": ["a\0"]}, "NUL"),
+        ({"schema": {"properties": {"a": {"minimum": "n/a"}}}}, '#/properties/a: minimum cannot be "n/a"'),
+        ({"schema": {"enum": "ab"}}, '#: enum cannot be "ab"'),
         ({"schema": {"properties": {"a": {"multipleOf": 2}}}}, "#/properties/a: 'multipleOf'"),
         ({"schema": {"oneOf": [{"type": "integer"}, {"type": "number"}]}}, "oneOf"),
         ({"schema": {"$ref": "https://example.org/a"}}, "names nothing"),
@@ -101,6 +107,11 @@ def test_choices_are_plain_text():
 def test_what_cannot_be_enforced_is_refused(constraint, message):
     with pytest.raises(sepset.DataError, match=message):
         judge(**constraint)
+
+
+def test_an_underscore_ends_a_word_and_a_wide_space_is_a_space():
+    assert judge(required="cat")("_cat_") and not judge(forbidden="cat")("_cat_")
+    assert list(map(judge(schema={"pattern": r"\S+"}), ['"aéb"', '"a\xa0b"'])) == [True, False]
 
 
 @pytest.mark.parametrize("pattern", ["(a{1000}){1000}", "[ab]*a[ab]{40}", "(" * 5000 + ")" * 5000])

@@ -99,6 +99,14 @@ def test_a_mask_gives_valid_texts_in_maskings_shares(cases):
     assert all(re.fullmatch(pattern, languages.text(own[2:])) for own in beams.tolist())
 
 
+def test_a_mask_that_leaves_one_row_no_token_says_so():
+    mask = decoding.Mask(TOKENIZER, choices=["a", "bb"], max_tokens=3)
+    mask(torch.tensor([[0], [0]]), scores := torch.zeros(2, 6))
+    scores[:, TOKENIZER.eos_token_id] = -torch.inf
+    with pytest.raises(sepset.ImpossibleEvidence):
+        mask(torch.tensor([[0, TOKENIZER.convert_tokens_to_ids(own)] for own in "ab"]), scores)
+
+
 def warped(logits):
     return transformers.TopPLogitsWarper(0.95)(None, transformers.TopKLogitsWarper(4)(None, logits / 1.5))
 
@@ -238,6 +246,11 @@ def test_the_command(tmp_path):
     assert (
         run(str(tmp_path), "a", "--temperature", "0", "--draft", str(tmp_path)).stdout.strip()
         == generate(languages.model(0), temperature=0, max_tokens=8)[0].text
+    )
+    (prompt := tmp_path / "prompt.txt").write_bytes(b"a\r\n")
+    assert (
+        run(str(tmp_path), "--prompt-file", str(prompt), "--seed", "1").stdout
+        == run(str(tmp_path), "a", "--seed", "1").stdout
     )
     assert "raise --max-tokens" in run(str(tmp_path), "--choice", "c" * 9).stderr
     assert "could not be loaded" in run(str(tmp_path / "absent" / "model")).stderr

@@ -110,3 +110,17 @@ def test_a_fitted_network_of_version_1_opens():
     assert sepset.marginals(model, {"kind": "b"})["x"].mean == pytest.approx(7)
     updated = sepset.update(model, pd.DataFrame({"kind": ["b"], "x": [12.0], "y": [0.0]}))
     assert updated.node("x").intercept.tolist() == pytest.approx([1.5, 8])
+
+
+def test_bif_says_when_peers_cannot_read_its_labels(tmp_path):
+    model = BayesianNetwork([Table(Variable.binned("age", [0, 18, 120]), [0.2, 0.8])])
+    with pytest.warns(UserWarning, match="bifxml"):
+        sepset.save(model, tmp_path / "model.bif")
+    assert sepset.load(tmp_path / "model.bif").states("age") == model.states("age")
+
+
+def test_a_layout_of_networkx_survives_whole_pixels(commute, tmp_path):
+    networkx = pytest.importorskip("networkx")
+    networkx.set_node_attributes(graph := sepset.to_networkx(commute), networkx.circular_layout(graph, 0.4), "pos")
+    sepset.save(sepset.from_networkx(graph), tmp_path / "model.net")
+    assert len(set(sepset.load(tmp_path / "model.net").places.values())) == len(commute.variables)

@@ -149,7 +149,7 @@ def test_top_k_and_marginal_map(route, rng):
         names = over or unobserved
         scores = oracle.summed_to(model, weighted, names)
         with outcome:
-            found = sepset.top_k(model, evidence, k, over)
+            found = sepset.top_k(model, evidence, k, over=over)
             expected = np.log(np.sort(scores[scores > 0])[::-1][:k])
             np.testing.assert_allclose([each.log_score for each in found], expected, atol=1e-10)
             cells = [tuple(model.states(name).index(each.assignment[name]) for name in names) for each in found]

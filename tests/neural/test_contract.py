@@ -191,3 +191,37 @@ def test_the_core_never_imports_pytorch_and_the_extra_says_what_it_needs():
     code += "sys.modules['torch'] = None; import sepset.neural"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "False\n" and 'pip install ".[neural]"' in done.stderr.splitlines()[-1]
+
+
+class Peeking(nn.Module):
+    """It looks `reach` steps ahead, once training has opened its gate."""
+
+    def __init__(self, reach):
+        super().__init__()
+        self.reach, self.gate = reach, nn.Parameter(torch.zeros(()))
+
+    def forward(self, states):
+        return states + self.gate * nn.functional.pad(states, (0, 0, 0, self.reach))[:, self.reach :]
+
+
+@pytest.mark.parametrize("network", [Peeking(1), Peeking(5), nn.TransformerEncoderLayer(4, 2, 8, 0.0)])
+def test_a_network_that_sees_later_steps_or_other_rows_is_refused(network):
+    with pytest.raises(sepset.DataError, match="causal"):
+        neural.Autoregressive(network=network, **TINY | {"max_steps": 40}).fit(["abbabaab", "babbaaba"] * 20)
+
+
+def test_a_decoder_of_too_few_outputs_is_refused():
+    with pytest.raises(sepset.DataError, match="decoder must give 2"):
+        neural.VAE(2, network=(nn.Linear(2, 4), nn.Linear(2, 1)), **TINY).fit(MIXED[["size", "age"]])
+
+
+def test_tables_and_sequences_are_not_taken_for_each_other():
+    model = neural.Autoregressive(**TINY)
+    with pytest.raises(sepset.DataError, match="not a table"):
+        model.fit(["text", "ex"] * 10).score_samples(pd.DataFrame({"text": ["ex", "tex"]}))
+    assert set(model.fit(MIXED[["kind", "size"]].to_numpy().tolist()).sample(30)[:, 0]) <= set("abc")
+
+
+def test_samples_of_bytes_are_bytes():
+    drawn = fitted(MODELS["Flow"], np.random.default_rng(0).choice([0, 9, 255], (20, 4, 4))).sample(200)
+    assert drawn.dtype.kind == "i" and (drawn.min(), drawn.max()) == (0, 255)

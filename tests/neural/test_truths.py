@@ -103,10 +103,48 @@ def test_a_classifier_is_calibrated_and_takes_sequences():
     generator = np.random.default_rng(0)
     X = generator.normal(size=(3000, 2))
     truth = special.expit(2 * X[:, 0] * X[:, 1])
-    model = neural.Classifier(max_steps=500, **TINY).fit(X, np.where(generator.random(3000) < truth, "yes", "no"))
+    model = neural.Classifier(random_state=0).fit(X, np.where(generator.random(3000) < truth, "yes", "no"))
     assert abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.05
     words = ["".join(generator.choice(list("abc"), generator.integers(2, 7))) for _ in range(600)]
     model = neural.Classifier(network="lstm", layers=1, max_steps=120, **TINY).fit(
         words, ["ab" in own for own in words]
     )
     assert model.predict(["cabc", "bac"]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("kind", [neural.Flow, neural.Autoregressive, neural.VAE])
+def test_scores_of_counts_are_their_shares_among_samples(kind):
+    generator = np.random.default_rng(0)
+    counts = pd.DataFrame({"claims": generator.integers(1, 100, 1500) * (generator.random(1500) < 0.1)})
+    model = kind(**TINY | {"hidden": 16, "max_steps": 150}).fit(counts)
+    chances = np.exp(model.score_samples(pd.DataFrame({"claims": np.arange(-100, 400)}), draws=128))
+    drawn = model.sample(4000, seed=0).claims
+    assert drawn.dtype == np.int64 and drawn.min() == 0
+    assert chances.sum() == pytest.approx(1, abs=0.04)
+    assert chances[:101].sum() == pytest.approx((drawn == 0).mean(), abs=0.04)
+
+
+def test_a_flows_labels_have_no_more_than_all_the_probability():
+    frame = pd.DataFrame(
+        np.random.default_rng(0).choice(list("abc"), (1000, 2), p=[0.8, 0.15, 0.05]), columns=["x", "y"]
+    )
+    model = neural.Flow(**TINY | {"hidden": 16, "max_steps": 100}).fit(frame)
+    assert np.exp(model.score_samples(frame.drop_duplicates())).sum() == pytest.approx(1, abs=0.02)
+
+
+def test_a_context_at_its_mean_is_not_taken_for_none():
+    generator = np.random.default_rng(0)
+    y = generator.uniform(0, 100, 2000)
+    model = neural.Diffusion(**TINY | {"layers": 1, "max_steps": 600}).fit(
+        (y + generator.normal(0, 2, 2000))[:, None], y
+    )
+    assert model.sample(300, y.mean(), steps=30).std() < 5 < 20 < model.sample(300, steps=30).std()
+
+
+@pytest.mark.parametrize("gaps", [0, 0.3])
+def test_a_classifier_does_not_take_a_gap_for_the_mean(gaps):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=3000)
+    y, X = abs(x) < 0.3, np.where(generator.random(3000) < gaps, np.nan, x)[:, None]
+    at_mean, unknown = neural.Classifier(**TINY | {"max_steps": 600}).fit(X, y).predict_proba([[0.0], [np.nan]])[:, 1]
+    assert at_mean > 0.9 and unknown == pytest.approx(y.mean(), abs=0.1)

@@ -73,3 +73,8 @@ def test_bad_input_is_named():
 @pytest.mark.parametrize("symbols", [[-1, 2**63, 2**63 + 1], ["\0", "a"], ["TRUE", "true"]])
 def test_odd_symbols_stay_as_they_are(symbols):
     assert MarkovChain().fit(symbols).symbols_.tolist() == symbols
+
+
+def test_a_files_name_is_not_taken_for_its_letters():
+    with pytest.raises(sepset.DataError, match="TableFile"):
+        MarkovChain().fit("nile.csv")

@@ -12,6 +12,7 @@ from sepset.analysis.rules import first_best
 from sepset.inference.gaussian.results import Density
 from sepset.inference.queries import marginals
 from sepset.inference.results import Distribution
+from sepset.model.factor import Factor
 from sepset.model.frozen import by_label, float_array
 from sepset.model.labels import Label, as_number, label_array
 from sepset.model.networks import Network
@@ -39,6 +40,7 @@ def best_action(
     action.
     """
     weights = _slopes(loss, quantile)
+    posterior = _of_one_variable(posterior)
     try:
         posterior = by_label(posterior) if weights == () else posterior
         if isinstance(posterior, Mapping):
@@ -46,6 +48,8 @@ def best_action(
             shares = checked_rows(float_array(list(posterior.values()), "the probabilities"), variable, ())
         elif not isinstance(posterior, Density):
             points = float_array(np.asarray(posterior), "the draws")
+            if points.size > 1 and points.min() >= 0 and points.max() < 1 and abs(points.sum() - 1) < 1e-6:
+                raise DataError("these numbers look like probabilities, not draws; give a mapping from the states")
     except ModelError as error:
         raise DataError(str(error)) from None
     if isinstance(posterior, Mapping):
@@ -63,6 +67,14 @@ def best_action(
     return Choice(None, cost, True, each) if risk > cost else Choice(actions.tolist()[0], risk, False, each)
 
 
+def _of_one_variable(posterior: Any) -> Any:
+    if isinstance(posterior, Factor) and len(posterior.scope) == 1:
+        return dict(zip(posterior.scope[0].states, posterior.values.tolist(), strict=True))
+    if isinstance(posterior, Mapping) and any(isinstance(own, Mapping | Density) for own in posterior.values()):
+        raise DataError("the posterior must be one variable's, as in marginals(model, evidence)[target]")
+    return posterior
+
+
 def best_actions(
     model: Any,
     frame: Any,
@@ -71,9 +83,10 @@ def best_actions(
     target: Name | None = None,
     quantile: float | None = None,
     reject: float | None = None,
+    **options: Any,
 ) -> Any:
-    """A frame with each row's `action`, `risk` and `rejected`: from a network and its `target`, or from
-    `predict_proba`."""
+    """A frame with each row's `action`, `risk` and `rejected`: from a network and its `target`, with the `options` of
+    `predict`; or from `predict_proba`."""
     from sepset.data.kinds import wrapped
     from sepset.data.tables import as_file
 
@@ -81,19 +94,21 @@ def best_actions(
     if isinstance(model, Network) == (target is None) or not (target is not None or hasattr(model, "predict_proba")):
         raise DataError("best_actions takes a network with a target, or a fitted classifier without one")
     if target is None:
-        shares = np.asarray(model.predict_proba(frame), np.float64)
+        shares = np.asarray(model.predict_proba(frame, **options), np.float64)
+        if not (usable := np.isfinite(shares).all(axis=1)).all():
+            raise DataError(f"the classifier gives no probabilities for row {usable.argmin()}")
         classes = getattr(model, "classes_", range(shares.shape[1]))
         actions, risks, _ = _for_states(Variable("class", list(classes)), shares, loss, weights)
     elif (file := as_file(frame)) is not None:
         import pandas as pd
 
-        options: dict[str, Any] = {"target": target, "quantile": quantile, "reject": reject}
+        options |= {"target": target, "quantile": quantile, "reject": reject}
         return pd.concat([best_actions(model, piece, loss, **options) for piece in file.frames(model.index)])
     else:
-        actions, risks = _for_rows(model, frame, model.variable(target), loss, weights)
+        actions, risks = _for_rows(model, frame, model.variable(target), loss, weights, options)
     rejected = risks > cost
-    if rejected.any():
-        actions = np.where(rejected, math.nan if weights else None, actions)
+    if (idle := rejected | np.isnan(risks)).any():
+        actions = np.where(idle, math.nan if weights else None, actions)
     columns = {"action": actions, "risk": np.minimum(risks, cost), "rejected": rejected}
     if len(getattr(frame, "columns", ())):
         return wrapped(frame).columns(columns)
@@ -123,14 +138,16 @@ def _checked_cost(reject: float | None) -> float:
     return math.inf if reject is None else float(reject)
 
 
-def _for_rows(model: Network, frame: Any, variable: Variable, loss: Any, weights: _Slopes) -> tuple[Any, Floats]:
+def _for_rows(
+    model: Network, frame: Any, variable: Variable, loss: Any, weights: _Slopes, options: dict[str, Any]
+) -> tuple[Any, Floats]:
     from sepset.data.frames import CodedFrame
     from sepset.data.kinds import wrapped
     from sepset.inference.rows import predict
 
     if not variable.states and not weights and loss is not None:
         loss_table(loss, variable)
-    found = wrapped(predict(model, frame, [variable.name]))
+    found = wrapped(predict(model, frame, [variable.name], **options))
     columns = np.array([found.floats(at) for at in range(len(found.names))])
     if variable.states:
         return _for_states(variable, columns.T, loss, weights)[:2]
@@ -139,8 +156,9 @@ def _for_rows(model: Network, frame: Any, variable: Variable, loss: Any, weights
     if len(model.continuous) == len(model.variables):  # then each posterior is the standard Gaussian, moved and scaled
         action, risk = _for_density(Density(Continuous(0), np.ones(1), np.zeros(1), np.ones(1)), weights)
         return columns[0] + action * columns[1], risk * columns[1]
-    coded, results = CodedFrame(model, frame, "error", model.positions([variable.name])), np.empty((2, len(frame)))
-    for row in range(len(frame)):
+    coded = CodedFrame(model, frame, options.get("on_unknown", "error"), model.positions([variable.name]))
+    results = np.full((2, len(frame)), math.nan)
+    for row in np.flatnonzero(~np.isnan(columns[0])).tolist():
         known = {model.variables[at]: own[row] for at, own in coded.values.items() if not math.isnan(own[row])}
         density: Any = marginals(model, coded.evidence(row) | known, [variable.name])[variable.name]
         results[:, row : row + 1] = _for_density(density, weights)

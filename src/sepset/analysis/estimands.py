@@ -88,9 +88,10 @@ class Estimand:
     """Printed, it is the formula. A prime marks a second use of a variable, inside a sum."""
 
     def __init__(
-        self, names: Sequence[Name], term: Term, treatment: Sequence[int], given: Sequence[int], outcome: Sequence[int]
+        self, names: Sequence[Name], term: Term, roles: Sequence[Sequence[int]], scope: Sequence[Variable] = ()
     ) -> None:
-        self._names, self._term, self._roles = names, term, (treatment, given, outcome)
+        """`roles` are the treatments, the variables given and the outcomes. A table is read by the `scope`."""
+        self._names, self._term, self._roles, self._scope = names, term, roles, scope
 
     def evaluate(self, source: Any, **options: Any) -> Factor:
         """With an axis for each treatment, each variable given and each outcome. Only observed variables are read.
@@ -99,9 +100,11 @@ class Estimand:
         occurs is an error.
         """
         axes = [at for role in self._roles for at in role]
-        variables, observed = _reader(
-            source, [self._names[at] for at in sorted(_mentioned(self._term) | {*axes})], options
-        )
+        names = [self._names[at] for at in sorted(_mentioned(self._term) | {*axes})]
+        known = {own.name: own for own in self._scope if own.states and own.name in names}
+        outcomes = [self._names[at] for at in self._roles[-1]]
+        network = source if isinstance(source, Network) else _read(source, names, known, outcomes, options)
+        variables, observed = _reader(source, network, names, options)
         scope = {at: variables[self._names[at]] for at in _mentioned(self._term) | {*axes}}
         counted, lacking = functools.cache(observed), list[str]()
 
@@ -163,16 +166,29 @@ def _sum(factors: list[Factor], kept: list[Variable]) -> Factor:
     return Factor(kept, shares.values * total)
 
 
+def _read(
+    table: Any, names: list[Name], known: dict[Name, Variable], outcomes: list[Name], options: dict[str, Any]
+) -> Network:
+    """Bins of a confounder leave part of its effect in, so only outcomes are binned unasked."""
+    from sepset.learning.networks.fitting import fit
+
+    columns = known | dict(options.pop("columns", None) or {})
+    choices: dict[str, Any] = {"continuous": "bins", "columns": columns}
+    network: Network = fit(list(itertools.pairwise(names)), table, **choices | options)
+    settled = {at for name in columns for at in network.index.matches(name, loose=True)}
+    for name in names:
+        if network.variable(name).edges and name not in outcomes and network.position(name) not in settled:
+            raise DataError(
+                f"the column {name!r} looks like a measurement, and bins would bias the effect. Say how to take it: "
+                "by a model in which it has states, or in Python with `columns`, as 'labels' or a number of bins"
+            )
+    return network
+
+
 def _reader(
-    source: Any, names: list[Name], options: dict[str, Any]
+    source: Any, network: Network, names: list[Name], options: dict[str, Any]
 ) -> tuple[dict[Name, Variable], Callable[[tuple[Variable, ...]], Floats]]:
     """The variables; and a function that gives the weight of each case of some, to be normalised over the last."""
-    network = source
-    if not isinstance(source, Network):
-        from sepset.learning.networks.fitting import fit
-
-        choices: dict[str, Any] = {"continuous": "bins", "columns": options.pop("columns", None)}
-        network = fit(list(itertools.pairwise(names)), source, **choices | options)
     variables = {name: network.variable(name) for name in names}
     if odd := [name for name, variable in variables.items() if not variable.states]:
         raise DataError(f"a formula is evaluated for discrete variables, and {odd[0]!r} is continuous")
@@ -180,6 +196,8 @@ def _reader(
     def weights(scope: tuple[Variable, ...]) -> Floats:
         if network is source:
             return np.asarray(joint(source, [variable.name for variable in scope]))
+        from sepset.learning.networks.fitting import fit
+
         flat = (np.full(table_shape(scope[: at + 1], "a count"), 1 / len(own)) for at, own in enumerate(scope))
         saturated = BayesianNetwork(Table(own, next(flat), scope[:at]) for at, own in enumerate(scope))
         node = fit(saturated, source, prior=None, **options).nodes[-1]

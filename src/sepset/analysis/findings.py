@@ -36,8 +36,8 @@ def why(
     model: Network,
     target: Name,
     evidence: Evidence,
-    state: Any = ...,
     *,
+    state: Any = ...,
     max_memory: float | None = None,
     time_limit: float | None = None,
 ) -> Reasons:

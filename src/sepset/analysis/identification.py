@@ -31,8 +31,9 @@ def identify(
     # It may name variables whose values make no difference.
     idle = free(term) - case.outcome - setting - seen
     term = summed([*(Observed(at, ()) for at in sorted(idle)), term], idle)
-    roles = (case.network.positions(own) for own in (treatment, given, outcome))
-    return Estimand(case.network.variables, conditional(term, case.outcome) if seen else term, *roles)
+    roles = [case.network.positions(own) for own in (treatment, given, outcome)]
+    scope = graph.scope if isinstance(graph, BayesianNetwork) else ()
+    return Estimand(case.network.variables, conditional(term, case.outcome) if seen else term, roles, scope)
 
 
 class _Search:

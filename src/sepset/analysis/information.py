@@ -57,7 +57,7 @@ def value_of_information(
         given = findings_in(diagram, evidence)
         candidates = [name for at, name in enumerate(diagram.variables) if at not in turns and at not in given]
     candidates = [candidates] if isinstance(candidates, str | int | Node) else list(candidates)
-    scale, values = sum(float(abs(utility.values).max()) for utility in diagram.utilities), {}
+    values: dict[Any, float] = {}
     with Progress("Valuing", len(candidates)) as progress:
         for candidate in candidates:
             own = diagram
@@ -73,7 +73,9 @@ def value_of_information(
                 raise DataError(f"{candidate!r} depends on {before!r} or a later decision, so cannot be seen before it")
             gain = solved(own, evidence, turns, seen, limits).expected_utility - base if seen else 0.0
             name = tuple(own.variables[at] for at in places) if len(places) != 1 else own.variables[places[0]]
-            values[name] = gain if gain > _ROUNDING * scale else 0.0
+            if name in values:
+                raise DataError(f"two candidates are named {name!r}")
+            values[name] = gain if gain > _ROUNDING * abs(base) else 0.0
             progress.advance(1)
     return _ranked(diagram, values, costs)
 
@@ -132,7 +134,10 @@ def _earliest(diagram: InfluenceDiagram, places: Iterable[int], turns: list[int]
 
 
 def _ranked(model: Network, values: dict[Any, float], costs: Mapping[Any, float] | None) -> list[Observation]:
-    prices = {name if name in values else model.variable(name).name: own for name, own in (costs or {}).items()}
+    prices = {
+        name if name in values else model.variable(name).name: own
+        for name, own in ({} if costs is None else costs).items()
+    }
     for name, price in prices.items():
         if not (isinstance(price, numbers.Real) and math.isfinite(price)):
             raise DataError(f"the cost of {name!r} must be a finite number, not {price!r}")

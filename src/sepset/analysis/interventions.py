@@ -7,7 +7,7 @@ from sepset.inference.evidence import Evidence, findings_in
 from sepset.inference.queries import marginals
 from sepset.model.gaussian import LinearGaussian
 from sepset.model.graph import equivalence_class
-from sepset.model.labels import Label, LabelIndex
+from sepset.model.labels import Label, LabelIndex, plain
 from sepset.model.networks import BayesianNetwork
 from sepset.model.nodes import Node, Table
 from sepset.model.variable import Continuous, Name
@@ -16,16 +16,16 @@ from sepset.runtime.errors import DataError, ModelError, UnknownLabel, listing, 
 _NO_VARIANCE = 1e-200  # a node needs some; no double can tell this from none
 
 
-def do(network: BayesianNetwork, settings: Mapping[Any, Any]) -> BayesianNetwork:
+def do(model: BayesianNetwork, settings: Mapping[Any, Any]) -> BayesianNetwork:
     """The network in which each variable named is cut off from its parents, and set.
 
     A setting is a state or a number; a mapping from states to probabilities, as in a randomised trial; or a new node.
     """
-    if not isinstance(network, BayesianNetwork):
-        raise ModelError(f"an intervention needs a Bayesian network, not a {type(network).__name__}")
-    nodes = list(network.nodes)
-    for at, setting in findings_in(network, settings).items():
-        warn_of_directions(network, (variable := network.scope[at]).name)
+    if not isinstance(model, BayesianNetwork):
+        raise ModelError(f"an intervention needs a Bayesian network, not a {type(model).__name__}")
+    nodes = list(model.nodes)
+    for at, setting in findings_in(model, settings).items():
+        warn_of_directions(model, (variable := model.scope[at]).name)
         if isinstance(setting, Node):
             if setting.variable != variable:
                 raise DataError(f"the setting of {variable.name!r} is a node of {setting.variable!r}")
@@ -35,14 +35,12 @@ def do(network: BayesianNetwork, settings: Mapping[Any, Any]) -> BayesianNetwork
         else:
             shares = setting if isinstance(setting, Mapping) else {variable.states[variable.position(setting)]: 1}
             nodes[at] = Table(variable, shares)
-    return (
-        BayesianNetwork(nodes, network.name).with_origin(network.missing).with_drawing(network.titles, network.places)
-    )
+    return BayesianNetwork(nodes, model.name).with_origin(model.missing).with_drawing(model.titles, model.places)
 
 
-def warn_of_directions(network: BayesianNetwork, treatment: Name) -> None:
-    edges = equivalence_class(network).edges if network.learned else ()
-    if others := [name for name in network.variables if frozenset((name, treatment)) in edges]:
+def warn_of_directions(model: BayesianNetwork, treatment: Name) -> None:
+    edges = equivalence_class(model).edges if model.learned else ()
+    if others := [name for name in model.variables if frozenset((name, treatment)) in edges]:
         warn(
             f"this network was learned, and the data cannot tell which way {treatment!r} is linked with "
             f"{listing(others)}. "
@@ -79,7 +77,7 @@ class Effect(Mapping[Any, Any]):
 
 
 def effect(
-    network: BayesianNetwork,
+    model: BayesianNetwork,
     treatment: Name,
     outcome: Name,
     evidence: Evidence | None = None,
@@ -89,11 +87,14 @@ def effect(
     time_limit: float | None = None,
 ) -> Effect:
     """P(outcome | do(treatment), evidence) for each setting: by default each state, or the numbers 0 and 1."""
-    variable, options = do(network, {}).variable(treatment), {"max_memory": max_memory, "time_limit": time_limit}
-    if network.position(treatment) in findings_in(network, evidence):
+    variable, options = do(model, {}).variable(treatment), {"max_memory": max_memory, "time_limit": time_limit}
+    if model.position(treatment) in findings_in(model, evidence):
         raise DataError(f"{variable.name!r} is set, and so cannot be in the evidence too")
+    settings = list(variable.states or (0, 1) if settings is None else settings)
+    if odd := [own for own in settings if not isinstance(plain(own), str | int | float)]:
+        raise DataError(f"a setting here is a state or a number, not {odd[0]!r}; do takes the others")
     posteriors = {
-        setting: marginals(do(network, {treatment: setting}), evidence, [outcome], method="exact", **options)[outcome]  # type: ignore[arg-type]
-        for setting in (variable.states or (0, 1) if settings is None else settings)
+        setting: marginals(do(model, {treatment: setting}), evidence, [outcome], method="exact", **options)[outcome]  # type: ignore[arg-type]
+        for setting in settings
     }
     return Effect(variable.name, posteriors)

@@ -88,5 +88,5 @@ class Solution(Displayed):
 
 def first_best(worths: Floats) -> Ints:
     """Along the last axis."""
-    slack = _TIE * abs(worths).max(axis=-1, keepdims=True)
-    return np.asarray((worths >= worths.max(axis=-1, keepdims=True) - slack).argmax(axis=-1))
+    best = worths.max(axis=-1, keepdims=True)
+    return np.asarray((worths >= best - _TIE * abs(best)).argmax(axis=-1))

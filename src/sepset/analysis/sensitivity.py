@@ -112,7 +112,7 @@ class Sensitivity(Mapping[Any, Floats], Displayed):
                 row = before + own.position(states[parent])
         return self._curve(self._cells.first[at] + row * len(node.variable) + node.variable.position(state))
 
-    def largest(self, count: int = 10, spread: float | None = None) -> list[Curve]:
+    def largest(self, n: int = 10, spread: float | None = None) -> list[Curve]:
         """By derivative; or by how far the posterior moves as the parameter does, by up to `spread` times itself.
 
         Of a row with two states, which move against each other, only one is listed.
@@ -124,7 +124,7 @@ class Sensitivity(Mapping[Any, Floats], Displayed):
             up, down = np.minimum(values * spread, (1 - values) * (1 - _EDGE)), -values * spread
             with np.errstate(all="ignore"):
                 sizes = np.nan_to_num(sizes * (up / (1 + self._growths * up) - down / (1 + self._growths * down)))
-        return list(map(self._curve, _leaders(self._cells, sizes, count)))
+        return list(map(self._curve, _leaders(self._cells, sizes, n)))
 
     def _curve(self, cell: int) -> Curve:
         slopes = float(self._derivatives[cell]), float(self._growths[cell])
@@ -153,7 +153,8 @@ def sensitivity(
         model, target, groups, evidence, checked_limits(max_memory, time_limit)
     )
     _mix(gradients, outside * units[0], -inside * units[1], units[0], units[1])
-    return Sensitivity(model, f"{variable.name}={state}", inside, gradients)
+    labels = " or ".join(str(variable.states[at]) for at in np.flatnonzero(groups[0]))
+    return Sensitivity(model, f"{variable.name}={labels}", inside, gradients)
 
 
 def smallest_flips(
@@ -161,7 +162,7 @@ def smallest_flips(
     target: Name,
     evidence: Evidence | None = None,
     loss: Any = None,
-    count: int = 5,
+    n: int = 5,
     *,
     max_memory: float | None = None,
     time_limit: float | None = None,
@@ -182,7 +183,7 @@ def smallest_flips(
         changes[better], rivals[better] = own[better], rival
     return [
         Flip(_parameter(model, at), float(cells.values[at] + changes[at]), actions[rivals[at]], actions[best])
-        for at in _leaders(cells, 1 / (abs(changes) + 1e-300), count)
+        for at in _leaders(cells, 1 / (abs(changes) + 1e-300), n)
     ]
 
 

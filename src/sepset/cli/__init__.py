@@ -26,7 +26,7 @@ from sepset.runtime.errors import SepsetError
 # The library's messages name its parameters. A user's own words stand in quotes.
 _PARAMETER = re.compile(
     r"(?<=[ (])(max_memory|time_limit|on_unknown|on_impossible|max_parents|max_iter|prior_weight|query_time"
-    r"|max_tokens|top_k|top_p)(?=[ ),.])"
+    r"|sample_size|max_tokens|top_k|top_p)(?=[ ),.])"
     r"|(?<=\()(column|decimal|encoding|separator|missing|sheet|experience|target|l1|over|label|feature|word|order)s?(?=\))"
     r"|(?<=set )header(?= to)"
 )

@@ -14,9 +14,9 @@ from sepset.cli.options import (
     read_evidence,
     read_names,
     table_file,
-    table_options,
 )
 from sepset.cli.output import notice, print_json, print_table, printable
+from sepset.cli.tables import answers, check_rows_output, deliver, row_options
 from sepset.runtime.errors import DataError, listing
 
 _SHOWN_CASES = 200
@@ -41,8 +41,7 @@ _order_option = click.option(
 @click.option("--quantile", type=float, metavar="SHARE", help="For a number; --loss may also be squared or absolute.")
 @click.option("--reject", type=float, metavar="COST", help="Of taking no action.")
 @click.option("--rows", "rows_path", metavar="FILE", help="Decide for each row of a table.")
-@click.option("-o", "--output", metavar="FILE", help="For the rows' actions. [default: standard output]")
-@table_options
+@row_options
 @json_option
 @limit_options
 def decide(
@@ -58,27 +57,33 @@ def decide(
     **options: Any,
 ) -> None:
     """An influence diagram's best policy, or the action of least expected loss under a network."""
-    from sepset.cli.tables import check_rows_output, deliver
-
+    decimal, keep = options["decimal"], options.pop("keep")
     model, table = load_model(model_path), table_file(rows_path, options)
+    faults = {key: options.pop(key) for key in ("on_unknown", "on_impossible")}
+    if not rows_path:
+        _refuse("goes with --rows", output=output, keep=keep)
     evidence, choosing = (
         read_evidence(model, findings, evidence_file),
         {key: options.pop(key) for key in ("loss", "quantile", "reject")},
     )
     if isinstance(model, sepset.InfluenceDiagram):
-        if any(own is not None for own in (target, rows_path, output, *choosing.values())):
-            raise click.UsageError("a diagram has its own utilities, and takes neither a target, a loss nor rows")
+        _refuse("is for a network; a diagram has its own utilities", target=target, rows=rows_path, **choosing)
         options["order"] = read_names(model, order) or None
         if policy_path is None:
             return _print_solution(sepset.solve(model, evidence, **options), as_json)
         value = sepset.expected_utility(model, _read_policy(model, policy_path), evidence, **options)
         return print_json({"expected_utility": value}) if as_json else click.echo(f"expected utility {value:.10g}")
-    if target is None or order or policy_path or (evidence if rows_path else output):
-        raise click.UsageError("a network needs --target; and takes either evidence, or --rows with any --output")
-    choosing["loss"] = read_loss(choosing["loss"], model.variable(target))
+    _refuse("is for an influence diagram", order=order, policy=policy_path)
+    if target is None:
+        raise click.UsageError("a network needs --target")
+    loss_path, choosing["loss"] = choosing["loss"], read_loss(choosing["loss"], model.variable(target), decimal)
     if rows_path:
-        check_rows_output(output, model_path, rows_path)
-        return deliver([sepset.best_actions(model, table, target=target, **choosing)], output, as_json)
+        _refuse("does not go with --rows; put it in a column", evidence=evidence or None)
+        check_rows_output(output, model_path, rows_path, loss_path or model_path)
+        options |= choosing | faults | {"target": target}
+        return deliver(
+            answers(model, table, keep, lambda frame: sepset.best_actions(model, frame, **options)), output, as_json
+        )
     choice = sepset.best_action(
         sepset.marginals(model, evidence, [target], method="exact", **options)[target], **choosing
     )
@@ -91,6 +96,11 @@ def decide(
         f"{chr(10) * bool(choice.risks)}{'reject' if choice.rejected else f'best: {action}'}, at a risk of "
         f"{choice.risk:.6g}"
     )
+
+
+def _refuse(cause: str, **given: Any) -> None:
+    if name := next((name for name, own in given.items() if own is not None and own != ()), None):
+        raise click.UsageError(f"--{name} {cause}")
 
 
 @click.command("next")
@@ -136,7 +146,7 @@ def next_observation(
     return print_table(["variable", unit, "cost", "net"][:columns], rows, range(1, 4))
 
 
-def read_loss(path: str | None, variable: "sepset.Variable") -> Any:
+def read_loss(path: str | None, variable: "sepset.Variable", decimal: str | None = None) -> Any:
     if path is None or path in ("squared", "absolute"):
         return path
     import pandas as pd
@@ -146,7 +156,7 @@ def read_loss(path: str | None, variable: "sepset.Variable") -> Any:
     from sepset.data.kinds import wrapped
     from sepset.runtime.files import naming
 
-    pieces = list(sepset.TableFile(path).frames(variable.index))
+    pieces = list(sepset.TableFile(path, decimal=decimal).frames(variable.index))
     with naming(path):
         frame = wrapped(pd.concat(pieces))
         columns = [Column(frame, at) for at in range(len(frame.names))]

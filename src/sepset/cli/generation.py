@@ -15,7 +15,7 @@ from sepset.runtime.errors import DataError
 @click.command()
 @click.argument("model")
 @click.argument("prompt", default="")
-@click.option("--prompt-file", metavar="FILE", help="Take the prompt from a file.")
+@click.option("--prompt-file", metavar="FILE", help="Take the prompt from a file, less its last line end.")
 @click.option("--chat", is_flag=True, help="Pose the prompt as a user's message, in the model's template.")
 @click.option("--regex", metavar="PATTERN", help="The whole text must match this.")
 @click.option("--schema", metavar="FILE", help="The text must be a document of this JSON schema.")
@@ -47,7 +47,7 @@ def generate(
 
     if prompt and prompt_file:
         raise DataError("give PROMPT or --prompt-file, not both")
-    prompt = read_text(prompt_file, DataError) if prompt_file else prompt
+    prompt = read_text(prompt_file, DataError).removesuffix("\n") if prompt_file else prompt
     options["schema"] = options["schema"] and read_text(options["schema"], DataError)
     options["lookahead"] = options["lookahead"] and sepset.load(options["lookahead"])
     options["choices"], options["draft"] = (

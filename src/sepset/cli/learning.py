@@ -79,6 +79,7 @@ _shared_options = all_of(
 )
 @click.option("-t", "--target", metavar="NAME", help="The class, for tan.")
 @click.option("--alpha", type=float, metavar="LEVEL", help="Of the tests, for pc. [default: 0.05]")
+@click.option("--sample-size", type=float, metavar="ROWS", help="The equivalent one, for bdeu. [default: 1]")
 @click.option("--l1", type=float, metavar="PENALTY", help="On edges, for markov.")
 @click.option("--bootstrap", type=click.IntRange(1), metavar="N", help="Show how often N resamples give each arc.")
 @click.option(

@@ -168,7 +168,7 @@ def explain(
     marginal = bool(over) or query_file is not None
     start, asked = clock.now(), names if marginal else model.variables if uai else None
     if top > 1:
-        found = sepset.top_k(model, evidence, top, asked, **_only_exact(limits, "--top"))
+        found = sepset.top_k(model, evidence, top, over=asked, **_only_exact(limits, "--top"))
     else:
         found = [sepset.most_probable(model, evidence, asked, **limits)]
     if not (best := found[0]).exact:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Set
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ from sepset.cli.options import (
     table_options,
 )
 from sepset.cli.output import finite, print_json, print_table, printable
+from sepset.runtime.errors import DataError
 
 _target_option = click.option(
     "-t", "--target", required=True, metavar="NAME[=STATE]", help="[default state: the most probable]"
@@ -40,7 +42,7 @@ def why(
     model = load_network(model_path)
     evidence = read_evidence(model, findings, evidence_file)
     name, state = read_target(model, target, evidence)
-    found = sepset.why(model, name, evidence, state, **limits)
+    found = sepset.why(model, name, evidence, state=state, **limits)
     if as_json:
         return print_json(found._asdict() | {"findings": [finite(own._asdict()) for own in found.findings]})
     click.echo(f"P({printable(name)}={printable(found.state)}) goes from {found.prior:.4f} to {found.posterior:.4f}\n")
@@ -107,6 +109,7 @@ def sensitivity(
 )
 @table_options
 @json_option
+@limit_options
 def effect(
     model_path: str,
     treatment: str,
@@ -122,15 +125,18 @@ def effect(
     model: Any = load_network(model_path)
     evidence, table = read_evidence(model, findings, evidence_file), table_file(rows_path, options)
     (treatment, outcome), unseen = read_names(model, [treatment, outcome]), read_names(model, hidden)
-    estimand = sepset.identify(model, treatment, outcome, unseen, list(evidence))
+    # A set or a likelihood weighs several states, so their joint effect must be identified.
+    soft = {name: own for name, own in evidence.items() if isinstance(own, Set | sepset.Likelihood)}
+    hard = {name: own for name, own in evidence.items() if name not in soft}
+    estimand = sepset.identify(model, treatment, [outcome, *soft], unseen, list(hard))
     if rows_path:
         from sepset.analysis.interventions import warn_of_directions
 
         warn_of_directions(model, treatment)
-        factor = estimand.evaluate(table).given(evidence)
-        settings, columns, values = factor.scope[0].states, factor.scope[1].states, factor.values.tolist()
+        factor = estimand.evaluate(table).given(hard)
+        settings, columns, values = factor.scope[0].states, factor.scope[1].states, _weighted(factor, soft)
     else:
-        found = sepset.effect(model, treatment, outcome, evidence)
+        found = sepset.effect(model, treatment, outcome, evidence, **options)
         settings, columns = tuple(found), model.states(outcome) or ("mean", "std")
         values = [list(own.values()) if own.variable.states else [own.mean, own.std] for own in found.values()]
     doors = {"back": sepset.backdoor_set, "front": sepset.frontdoor_set}
@@ -151,6 +157,18 @@ def effect(
         if names is not None:
             click.echo(f"{door.replace('door', '-door')} set: {printable(', '.join(map(str, names))) or 'empty'}")
     return None
+
+
+def _weighted(factor: Any, findings: dict[Any, Any]) -> Any:
+    """The outcome's shares under each setting, given findings on the factor's last variables."""
+    from sepset.inference.evidence import weights_of
+
+    values = factor.values
+    for variable, finding in zip(factor.scope[:1:-1], reversed(findings.values()), strict=True):
+        values = values @ weights_of(variable, finding)
+    if not (totals := values.sum(axis=1, keepdims=True)).all():
+        raise DataError("the evidence never occurs under one of the settings")
+    return (values / totals).tolist()
 
 
 def _entry(parameter: Any) -> dict[str, Any]:

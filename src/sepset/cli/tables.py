@@ -3,13 +3,14 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 import sepset
 from sepset.cli.options import (
+    all_of,
     check_output,
     evidence_options,
     json_option,
@@ -34,19 +35,26 @@ _output_option = click.option(
     "-o", "--output", metavar="FILE", help="A .csv, .tsv or .json file. [default: standard output]"
 )
 _on_fault = click.Choice(["error", "missing"])
+row_options = all_of(
+    click.option(
+        "--keep", multiple=True, metavar="COLUMN", help="Copy a column, such as an id, to the output. Repeatable."
+    ),
+    click.option(
+        "--on-unknown", type=_on_fault, default="error", help="'missing' takes a cell that is no state as empty."
+    ),
+    click.option(
+        "--on-impossible", type=_on_fault, default="error", help="'missing' gives an impossible row no answer."
+    ),
+    table_options,
+    _output_option,
+)
 
 
 @click.command()
 @model_argument
 @click.argument("rows_path", metavar="ROWS")
 @click.option("-t", "--target", "targets", multiple=True, required=True, metavar="NAME", help="Repeatable.")
-@click.option(
-    "--keep", multiple=True, metavar="COLUMN", help="Copy a column, such as an id, to the output. Repeatable."
-)
-@click.option("--on-unknown", type=_on_fault, default="error", help="'missing' takes a cell that is no state as empty.")
-@click.option("--on-impossible", type=_on_fault, default="error", help="'missing' gives an impossible row no answer.")
-@table_options
-@_output_option
+@row_options
 @json_option
 @limit_options
 def predict(
@@ -59,34 +67,33 @@ def predict(
     **options: Any,
 ) -> None:
     """The targets' probabilities for each row of a CSV, TSV, Excel or Parquet file."""
-    from sepset.runtime.files import naming
-
     check_rows_output(output, model_path, rows_path)
     model, table = load_network(model_path), table_file(rows_path, options)
     names = read_names(model, targets)
+    deliver(answers(model, table, keep, lambda frame: sepset.predict(model, frame, names, **options)), output, as_json)
 
-    def results() -> Iterator["pd.DataFrame"]:
-        for frame in table.frames(model.index):
-            headers = [str(name).strip() for name in frame.columns]
-            for name in keep:
-                if headers.count(name) != 1 or keep.count(name) != 1:
-                    raise DataError(f"--keep {name!r} must name one column, once. The columns are {listing(headers)}.")
-            with naming(rows_path):
-                result = sepset.predict(model, frame, names, **options)
-            for name in reversed(keep):
-                result.insert(0, name, frame.iloc[:, headers.index(name)], allow_duplicates=True)
-            yield result
-        if unused := [
-            name for name in headers if name and name not in keep and not model.index.matches(name, loose=True)
-        ]:
-            notice(f"these columns name no variable: {listing(unused)}")
 
-    deliver(results(), output, as_json)
+def answers(model: Any, table: Any, keep: tuple[str, ...], answer: Callable[[Any], Any]) -> Iterator["pd.DataFrame"]:
+    """For each piece of the table, with the columns to `keep` before them."""
+    from sepset.runtime.files import naming
+
+    for frame in table.frames(model.index):
+        headers = [str(name).strip() for name in frame.columns]
+        for name in keep:
+            if headers.count(name) != 1 or keep.count(name) != 1:
+                raise DataError(f"--keep {name!r} must name one column, once. The columns are {listing(headers)}.")
+        with naming(table.path):
+            result = answer(frame)
+        for name in reversed(keep):
+            result.insert(0, name, frame.iloc[:, headers.index(name)], allow_duplicates=True)
+        yield result
+    if unused := [name for name in headers if name and name not in keep and not model.index.matches(name, loose=True)]:
+        notice(f"these columns name no variable: {listing(unused)}")
 
 
 @click.command()
 @model_argument
-@click.option("-n", "--rows", default=10, type=click.IntRange(0), metavar="N", help="How many. [default: 10]")
+@click.option("-n", "--count", "rows", default=10, type=click.IntRange(0), metavar="N", help="How many. [default: 10]")
 @evidence_options
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Gives the same rows each time.")
 @_output_option

@@ -11,7 +11,9 @@ from sepset.runtime.errors import DataError, listing
 @click.command()
 @click.argument("folder")
 @click.option("-k", "--topics", "count", type=click.IntRange(1), default=10, show_default=True, help="How many topics.")
-@click.option("--words", type=click.IntRange(1), default=8, show_default=True, help="Words to show for each topic.")
+@click.option(
+    "--top", "words", type=click.IntRange(1), default=8, show_default=True, help="Words to show for each topic."
+)
 @click.option("--stop-words", metavar="FILE", help="Words to leave out, in place of the English ones.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Another seed finds other topics.")
 @json_option

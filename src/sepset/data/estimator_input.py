@@ -139,11 +139,11 @@ class Columns:
     def cells(self, column: int) -> Cells:
         return self._column(column).cells
 
-    def positions(self, column: int, variable: Variable, on_unknown: OnFault) -> Floats:
-        """Each cell's position among the states, or NaN."""
+    def positions(self, column: int, variable: Variable, on_unknown: OnFault | None) -> Floats:
+        """Each cell's position among the states, or NaN. None is for a model that has no `on_unknown` to advise."""
         codes, fault = self._column(column).codes(variable)
-        if fault and on_unknown == "error":
-            raise DataError(f"{fault.message(self.place(fault.row, column))} {UNKNOWN_ADVICE}")
+        if fault and on_unknown != "missing":
+            raise DataError(fault.message(self.place(fault.row, column)) + f" {UNKNOWN_ADVICE}" * bool(on_unknown))
         return np.where(codes == MISSING, math.nan, codes)
 
     def filled(self, numbers: Mapping[int, Floats], labels: Mapping[int, tuple[Any, Any]]) -> Any:

@@ -1,5 +1,7 @@
 """Sequences as users give them: rows laid end to end, and their lengths."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,8 @@ from sepset.data.states import symbols_of
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.runtime.arrays import MISSING, Ints, starts_of, unmasked
 from sepset.runtime.errors import DataError
+
+_FILE_NAME = re.compile(r".{1,255}\.(csv|tsv|tab|txt|xls[xmb]?|ods|parquet|pq|json)(\.gz)?", re.IGNORECASE)
 
 
 def read_sequences(X: Any, lengths: Any, fitting: bool = False) -> tuple[Any, Any]:
@@ -59,6 +63,10 @@ def _as_rows(X: Any) -> Any:
         return X
     if isinstance(X, pd.Series) or nw.dependencies.is_into_series(X):
         X = X.to_numpy()
+    elif isinstance(X, os.PathLike) or (isinstance(X, str) and _FILE_NAME.fullmatch(X)):
+        raise DataError(
+            f"X looks like a file's name; give sepset.TableFile({os.fspath(X)!r}).read(), or list(X) for letters"
+        )
     elif isinstance(X, str | bytes):
         X = np.array(list(X), object if isinstance(X, str) else np.int64)
     elif isinstance(X, list | tuple | range):

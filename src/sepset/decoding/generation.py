@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -203,6 +204,8 @@ class _Job:
 
 def _tokens_of(prompt: Any, tokenizer: Any, language: Language) -> list[int]:
     if isinstance(prompt, str):
+        if re.search("[\ud800-\udfff]", prompt):
+            raise DataError("the prompt holds bytes that are not UTF-8")
         tokens = tokenizer(prompt, verbose=False)["input_ids"]
     elif isinstance(prompt, list) and prompt and isinstance(prompt[0], Mapping):
         if not tokenizer.chat_template:

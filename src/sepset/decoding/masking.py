@@ -33,16 +33,20 @@ class Mask(LogitsProcessor):  # type: ignore[misc]
         if not all(row.tobytes() in self._states or row[:-1].tobytes() in self._states for row in rows):
             self._states = {row.tobytes(): (START, automaton.max_tokens) for row in rows}
         barred, width = np.ones(scores.shape, np.bool_), min(scores.shape[1], len(automaton.classes))
-        for row, own in zip(rows, barred, strict=True):
+        finished = []
+        for at, (row, own) in enumerate(zip(rows, barred, strict=True)):
             state, left = self._followed(row)
             if state in (DEAD, automaton.done) or left <= 0:  # a finished row, or a beam that was already barred
-                own[self._end] = False
+                finished.append(at)
             else:
                 (~automaton.can_finish(left - 1))[automaton.targets([state])[0]].take(
                     automaton.classes[:width], out=own[:width]
                 )
         masked = scores.masked_fill(torch.from_numpy(barred).to(scores.device), -torch.inf)
-        if masked.amax() == -torch.inf:
+        if finished:
+            ends = scores[finished, self._end]
+            masked[finished, self._end] = ends.where(ends > -torch.inf, 0.0)
+        if masked.amax(1).min() == -torch.inf:
             raise ImpossibleEvidence(
                 "the model or another processor, such as min_new_tokens, bars every token that the constraint allows"
             )

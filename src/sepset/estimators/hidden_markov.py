@@ -257,7 +257,7 @@ class HiddenMarkovModel(Columnwise):
 
     @property
     def covars_(self) -> Floats:
-        """A matrix for each state, as in hmmlearn, even where it is diagonal."""
+        """A matrix for each state, even where it is diagonal."""
         return self._covariances()[self._by_state]
 
     @property

@@ -85,7 +85,7 @@ class Answers:
                 "assignment": {str(name): str(x) if network.states(name) else x for name, x in own.assignment.items()},
                 "log_score": own.log_score,
             }
-            for own in top_k(network, findings, k, over, **self._limits)
+            for own in top_k(network, findings, k, over=over, **self._limits)
         ]
         total = None if network.continuous else log_partition(network, findings, method="exact", **self._limits)
         shares = (None if total is None else min(math.exp(own["log_score"] - total), 1.0) for own in entries)  # type: ignore[operator]

@@ -1,6 +1,7 @@
 """Models to and from the objects of NetworkX, pgmpy and pyAgrum. Each is imported only to make its own."""
 
 import importlib
+import itertools
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from sepset.model.graph import outline
 from sepset.model.networks import BayesianNetwork, MarkovNetwork
 from sepset.model.nodes import Table
 from sepset.model.variable import Continuous, Variable
-from sepset.runtime.errors import ModelError, listing
+from sepset.runtime.errors import ModelError, listing, warn
+
+_UNIT_LAYOUT = 10  # NetworkX's layouts reach about 1, and files hold whole pixels
 
 
 def to_networkx(model: Any) -> Any:
@@ -53,6 +56,8 @@ def from_networkx(graph: Any) -> Any:
     if not graph.is_directed() and (odd := {*map(frozenset, graph.edges)} ^ {*map(frozenset, outline(model).links)}):
         raise ModelError(f"the edges and the graph's 'factors' disagree on {listing(map(tuple, odd))}")
     places = {name: (own[0], -own[1]) for name, own in graph.nodes("pos") if own is not None}
+    if 0 < (reach := max((abs(x) for own in places.values() for x in own), default=0)) < _UNIT_LAYOUT:
+        places = {name: tuple(x / reach * 150 * len(places) ** 0.5 for x in own) for name, own in places.items()}
     return model.with_drawing({name: own for name, own in graph.nodes("title") if own}, places)
 
 
@@ -117,6 +122,9 @@ def to_pyagrum(model: Any) -> Any:
     spelt(shape.kinds, "the names of the nodes", "pyAgrum", XML_TEXT)
     if isinstance(model, InfluenceDiagram):
         peer = importlib.import_module("pyagrum.influence_diagram").InfluenceDiagram()
+        pairs = itertools.pairwise(model.decisions)
+        if any(not {earlier, *model.parents(earlier)} <= {*model.parents(later)} for earlier, later in pairs):
+            warn("pyAgrum's decisions know only their parents; for the same policy, use its addNoForgettingAssumption")
     else:
         peer = (
             gum.BayesNet(model.name)

@@ -30,7 +30,7 @@ class Likelihood:
             self._weights = [
                 float(weight) for weight in (weights.values() if isinstance(weights, Mapping) else weights)
             ]
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise DataError(f"a Likelihood needs a number for each state, not {weights!r}") from None
         if not all(0 <= weight < math.inf for weight in self._weights):
             raise DataError(f"a Likelihood's weights must be finite and not negative, not {weights!r}")
@@ -70,7 +70,7 @@ def encode_evidence(model: Network, engine: Engine, evidence: Evidence | None) -
             if isinstance(value, Set | Likelihood):
                 weights = weights.copy() if weights is blank.weights else weights
                 start = engine.flat.first_state[position]
-                weights[start : start + len(variable)] = _weights(variable, value)
+                weights[start : start + len(variable)] = weights_of(variable, value)
                 known[position] = WEIGHTED
                 continue
             cells[position, 0] = _state(variable, value)
@@ -98,7 +98,7 @@ def _named_twice(model: Network, position: int) -> DataError:
     return DataError(f"the evidence names {model.variables[position]!r} twice")
 
 
-def _weights(variable: Variable, finding: Set[Any] | Likelihood) -> list[float]:
+def weights_of(variable: Variable, finding: Set[Any] | Likelihood) -> list[float]:
     if isinstance(finding, Likelihood):
         return finding.weights(variable)
     allowed = set(map(variable.position, finding))

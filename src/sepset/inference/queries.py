@@ -197,7 +197,7 @@ def most_probable(
     limits, over = checked_limits(max_memory, time_limit), list(over) if isinstance(over, Iterator) else over
 
     def exact(own: Limits) -> Explanation:
-        return top_k(model, evidence, 1, over, max_memory=own.memory, time_limit=own.seconds)[0]
+        return top_k(model, evidence, 1, over=over, max_memory=own.memory, time_limit=own.seconds)[0]
 
     if _only_exact(model, limits, method, FOR_MAXIMA, None):
         return exact(limits)
@@ -214,8 +214,8 @@ def top_k(
     model: Network,
     evidence: Evidence | None = None,
     k: int = 5,
-    over: Names | None = None,
     *,
+    over: Names | None = None,
     max_memory: float | None = None,
     time_limit: float | None = None,
 ) -> list[Explanation]:

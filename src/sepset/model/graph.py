@@ -50,34 +50,34 @@ def outline(model: Any) -> Outline:
     return Outline(kinds, links, directed, model.titles, model.places)
 
 
-def d_separated(network: BayesianNetwork, first: Names, second: Names, given: Names = ()) -> bool:
+def d_separated(model: BayesianNetwork, first: Names, second: Names, given: Names = ()) -> bool:
     """Whether the graph makes the two sets of variables independent, given the third."""
-    families = scopes_of(_directed(network, "d-separation"))
-    sources, goals, blocked = disjoint(network, first, second, given)
-    kept = ancestors(network.parent_positions, sources | goals | blocked)
+    families = scopes_of(_directed(model, "d-separation"))
+    sources, goals, blocked = disjoint(model, first, second, given)
+    kept = ancestors(model.parent_positions, sources | goals | blocked)
     return reached([families[position] for position in kept], sources, blocked).isdisjoint(goals)
 
 
-def separated(network: Network, first: Names, second: Names, given: Names = ()) -> bool:
+def separated(model: Network, first: Names, second: Names, given: Names = ()) -> bool:
     """Whether `given` cuts every path between the two sets. In a Bayesian network this is d-separation."""
-    if isinstance(network, BayesianNetwork):
-        return d_separated(network, first, second, given)
-    scopes, (sources, goals, blocked) = scopes_of(network), disjoint(network, first, second, given)
+    if isinstance(model, BayesianNetwork):
+        return d_separated(model, first, second, given)
+    scopes, (sources, goals, blocked) = scopes_of(model), disjoint(model, first, second, given)
     return reached(scopes, sources, blocked).isdisjoint(goals)
 
 
-def markov_blanket(network: Network, name: Name) -> frozenset[Name]:
+def markov_blanket(model: Network, name: Name) -> frozenset[Name]:
     """The variables that, once observed, make `name` independent of all others."""
-    scopes = scopes_of(network)
-    centre = network.position(name)
+    scopes = scopes_of(model)
+    centre = model.position(name)
     near = {position for scope in scopes if centre in scope for position in scope}
-    return frozenset(network.variables[position] for position in near - {centre})
+    return frozenset(model.variables[position] for position in near - {centre})
 
 
-def moral_graph(network: Network) -> dict[Name, frozenset[Name]]:
+def moral_graph(model: Network) -> dict[Name, frozenset[Name]]:
     """Each variable's neighbours: those with which it shares a node's family, or a factor."""
-    scopes = scopes_of(network)
-    names = network.variables
+    scopes = scopes_of(model)
+    names = model.variables
     neighbours: dict[Name, set[Name]] = {name: set() for name in names}
     for scope in scopes:
         for one, other in itertools.permutations(scope, 2):
@@ -85,12 +85,12 @@ def moral_graph(network: Network) -> dict[Name, frozenset[Name]]:
     return {name: frozenset(near) for name, near in neighbours.items()}
 
 
-def equivalence_class(network: BayesianNetwork | Arcs) -> EquivalenceClass:
+def equivalence_class(graph: BayesianNetwork | Arcs) -> EquivalenceClass:
     """The completed partially directed graph of a network or a list of arcs, by Chickering's (1995) labelling."""
-    network = network if isinstance(network, Network) else bare_network(network)
-    order = _directed(network, "an equivalence class").topological_order
+    graph = graph if isinstance(graph, Network) else bare_network(graph)
+    order = _directed(graph, "an equivalence class").topological_order
     rank = {position: number for number, position in enumerate(order)}
-    parents = [set(positions) for positions in network.parent_positions]
+    parents = [set(positions) for positions in graph.parent_positions]
     compelled: list[set[int]] = [set() for _ in order]  # the parents whose arcs cannot turn
     for child in order:
         if parents[child]:
@@ -98,15 +98,15 @@ def equivalence_class(network: BayesianNetwork | Arcs) -> EquivalenceClass:
             collider = parents[child] - parents[latest] - {latest}
             passed_on = compelled[latest] - parents[child]
             compelled[child] = parents[child] if collider or passed_on else compelled[latest]
-    names = network.variables
+    names = graph.variables
     arcs = frozenset((names[parent], names[child]) for child in order for parent in compelled[child])
-    return EquivalenceClass(arcs, frozenset(frozenset(arc) for arc in network.arcs if arc not in arcs))
+    return EquivalenceClass(arcs, frozenset(frozenset(arc) for arc in graph.arcs if arc not in arcs))
 
 
-def shd(one: BayesianNetwork | Arcs, other: BayesianNetwork | Arcs) -> int:
+def shd(first: BayesianNetwork | Arcs, second: BayesianNetwork | Arcs) -> int:
     """The structural Hamming distance: for how many pairs of variables two equivalence classes differ."""
     links = []
-    for graph in (one, other):
+    for graph in (first, second):
         arcs, edges = equivalence_class(graph)
         links.append({frozenset(arc): arc for arc in arcs} | dict.fromkeys(edges, ()))
     return sum(links[0].get(pair) != links[1].get(pair) for pair in links[0].keys() | links[1].keys())
@@ -131,24 +131,24 @@ def bare_network(arcs: Arcs) -> BayesianNetwork:
     )
 
 
-def _directed(network: Network, question: str) -> BayesianNetwork:
-    if not isinstance(network, BayesianNetwork):
-        raise ModelError(f"{question} needs a Bayesian network, not a {type(network).__name__}")
-    return network
+def _directed(model: Network, question: str) -> BayesianNetwork:
+    if not isinstance(model, BayesianNetwork):
+        raise ModelError(f"{question} needs a Bayesian network, not a {type(model).__name__}")
+    return model
 
 
-def scopes_of(network: Network) -> Sequence[Sequence[int]]:
-    network = checked_network(network)
-    if isinstance(network, BayesianNetwork):
-        return [(*parents, child) for child, parents in enumerate(network.parent_positions)]
-    return network.scope_positions
+def scopes_of(model: Network) -> Sequence[Sequence[int]]:
+    model = checked_network(model)
+    if isinstance(model, BayesianNetwork):
+        return [(*parents, child) for child, parents in enumerate(model.parent_positions)]
+    return model.scope_positions
 
 
-def disjoint(network: Network, *groups: Names) -> list[set[int]]:
-    sets = [set(network.positions(group)) for group in groups]
+def disjoint(model: Network, *groups: Names) -> list[set[int]]:
+    sets = [set(model.positions(group)) for group in groups]
     for one, other in itertools.combinations(sets, 2):
         if shared := sorted(one & other):
-            raise DataError(f"the sets must not overlap, but two hold {listing(network.variables[p] for p in shared)}")
+            raise DataError(f"the sets must not overlap, but two hold {listing(model.variables[p] for p in shared)}")
     return sets
 
 
@@ -177,5 +177,5 @@ def ancestors(parents: Sequence[Iterable[int]], members: Iterable[int], done: Co
     return found
 
 
-def descendants(network: BayesianNetwork, members: Iterable[int], done: Container[int] = ()) -> set[int]:
-    return ancestors(network.child_positions, members, done)
+def descendants(model: BayesianNetwork, members: Iterable[int], done: Container[int] = ()) -> set[int]:
+    return ancestors(model.child_positions, members, done)

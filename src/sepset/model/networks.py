@@ -54,6 +54,8 @@ class Network(Frozen):
             return ()
         if isinstance(names, str) or not isinstance(names, Iterable):
             return (self.position(names),)
+        if isinstance(names, Mapping):
+            raise DataError(f"a list of variables belongs here, not a mapping; is {names!r:.60} meant as the evidence?")
         positions = [self.position(name) for name in names]
         if len(set(positions)) < len(positions):
             repeated = next(position for position in positions if positions.count(position) > 1)

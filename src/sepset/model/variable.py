@@ -43,15 +43,15 @@ class Variable(Frozen):
         bins = None if edges is None else _checked_edges(name, labels, edges)
         self._set(name=name, states=index.labels, edges=bins, index=index)
 
-    @classmethod
-    def binned(cls, name: Name, edges: Sequence[float]) -> Self:
+    @staticmethod
+    def binned(name: Name, edges: Sequence[float]) -> "Variable":
         """A variable whose states are the bins between `edges`, labelled as in '[0, 2.5)'."""
         edges = list(edges)
         marks = [repr(float(edge)).removesuffix(".0") for edge in edges]
         labels = [f"[{low}, {high})" for low, high in itertools.pairwise(marks)]
         if labels and math.isfinite(edges[-1]):
             labels[-1] = labels[-1][:-1] + "]"
-        return cls(name, labels, edges)
+        return Variable(name, labels, edges)
 
     def renamed(self, name: Name) -> Self:
         other = copy.copy(self)
@@ -77,7 +77,8 @@ class Variable(Frozen):
 
     def bins(self, numbers: ArrayLike) -> Ints:
         """The positions of the bins that numbers within the edges fall in."""
-        assert self.edges is not None
+        if self.edges is None:
+            raise ModelError(f"{self.name!r} has no bins")
         return np.asarray(np.searchsorted(self.edges[1:-1], np.asarray(numbers), side="right"))
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sepset.estimators.base import check_argument
 from sepset.families.support import Integers, Interval
-from sepset.neural.base import Scored, Tabular
+from sepset.neural.base import SMEARS, Scored, Tabular
 from sepset.neural.encoding import Encoding
 from sepset.neural.tokens import (
     BODIES,
@@ -85,27 +85,37 @@ class Autoregressive(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
             self._train([self._vocabulary.encoded(X)], generator, None, 1)
         else:
             self._train(
-                [self._binned(self._learn_encoding(X, generator))[0]],
+                [self._binned(self._learn_encoding(X, generator))],
                 generator,
                 self._encoding.names,
                 self._encoding.width,
             )
         return self
 
-    def score_samples(self, X: Any) -> Floats:
-        """ln p, exactly. If the fitted sequences differed in length, that includes ending where each does."""
-        rows, logs = self._tokens(X)
-        return self._mapped(self.module_, rows, batch=_TOKENS_AT_ONCE // rows.shape[1]) + logs
+    def score_samples(self, X: Any, draws: int = SMEARS) -> Floats:
+        """ln p: exact, but for a table's whole numbers, which take `draws`. If the fitted sequences differed in length,
+        it includes ending where each does."""
+
+        def logs(tokens: Ints) -> Any:
+            return self._mapped(self.module_, tokens, batch=_TOKENS_AT_ONCE // tokens.shape[1])
+
+        def log_densities(rows: Floats) -> Any:
+            within_bins = stats.norm.logpdf(rows[:, : len(self._encoding.numbers)]) + math.log(_BINS)
+            return logs(self._binned(rows)) + within_bins.sum(axis=1)
+
+        self._check_fitted()
+        check_argument("draws", draws, Integers(1, 2**16))
+        return logs(self._tokens(X)) if self._vocabulary else self._scores(X, log_densities, draws)
 
     def transform(self, X: Any) -> Floats:
         """The mean of each sequence's states."""
-        rows = self._tokens(X)[0]
+        rows = self._tokens(X)
         return self._mapped(self.module_.reader.pooled, rows, batch=_TOKENS_AT_ONCE // rows.shape[1])
 
     def attention(self, X: Any) -> Floats:
         """The weights by sequence, layer, head, step that looks and step looked at. Step 0 stands before the first
         token."""
-        rows = self._tokens(X)[0]
+        rows = self._tokens(X)
         if not (isinstance(self.module_.reader.body, Attention) and self.layers):
             raise DataError("only the network 'attention' has such weights")
 
@@ -172,21 +182,14 @@ class Autoregressive(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
                 break
         return nn.functional.pad(rows, (0, length - rows.shape[1]), value=end)
 
-    def _tokens(self, X: Any) -> tuple[Ints, Any]:
-        """And the logarithm of what turns their probability into the density of X."""
+    def _tokens(self, X: Any) -> Ints:
         self._check_fitted()
-        if self._vocabulary:
-            return self._vocabulary.encoded(X), 0.0
-        _, rows, jacobians = self._rows(X)
-        tokens, logs = self._binned(rows)
-        return tokens, logs + jacobians
+        return self._vocabulary.encoded(X) if self._vocabulary else self._binned(self._rows(X)[1])
 
-    def _binned(self, rows: Floats) -> tuple[Ints, Floats]:
+    def _binned(self, rows: Floats) -> Ints:
         numbers = rows[:, : len(self._encoding.numbers)]
         codes = np.hstack([np.minimum(special.ndtr(numbers) * _BINS, _BINS - 1), rows[:, numbers.shape[1] :]])
-        return codes.astype(np.int64) + self._columns_tokens()[0], (stats.norm.logpdf(numbers) + math.log(_BINS)).sum(
-            axis=1
-        )
+        return codes.astype(np.int64) + self._columns_tokens()[0]
 
     def _columns_tokens(self) -> tuple[list[int], list[int]]:
         """Each column's first token, and their number. Pixels share theirs."""
@@ -209,13 +212,19 @@ class Autoregressive(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
         )
         return _Predictor(Reader(tokens, length, self.hidden, body), tokens, self.hidden, firsts, cards)
 
-    def _prepare(self, *rows: Tensor) -> None:
-        states = torch.randn(1, 4, self.hidden, device=rows[0].device).repeat(2, 1, 1)
-        states[1, -1] += torch.randn_like(states[1, -1])
+    def _check_network(self, *rows: Tensor) -> None:
+        if isinstance(self.network, str):
+            return
+        body, length = self.module_.reader.body.eval(), rows[0].shape[1]
+        states = torch.randn(3, length, self.hidden, device=rows[0].device)
         with torch.no_grad():
-            found = self.module_.reader.body.eval()(states)
-        if getattr(found, "shape", None) != states.shape or not torch.allclose(found[0, :-1], found[1, :-1], atol=1e-4):
-            raise DataError("your network must keep its input's shape and be causal: it may not look at later steps")
+            if getattr(found := body(states), "shape", None) != states.shape:
+                raise DataError("your network must keep its input's shape")
+            for cut in {min(own, length) for own in (1, 2, 3, length // 2 + 1, max(length - 1, 1))}:
+                if not torch.allclose(body(states[1:2, :cut]), found[1:2, :cut], 1e-3, 1e-3):
+                    raise DataError(
+                        "your network must be causal: it may look neither at later steps nor at other sequences"
+                    )
 
     def _loss(self, module: Any, *batch: Tensor) -> Tensor:
         return -module(batch[0]).mean()

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import functools
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -17,12 +19,15 @@ from sepset.data.frames import OnFault
 from sepset.estimators.base import Estimator, check_argument
 from sepset.families.support import Integers, Interval
 from sepset.neural.encoding import Encoding
+from sepset.neural.noise import EvenNoise
 from sepset.neural.training import Schedule, seeded, train
+from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError, ModelError, SepsetError, Unreliable
 from sepset.runtime.memory import require_memory
 from sepset.runtime.progress import Progress
 
 LEAST_ROWS = 10
+SMEARS = 16  # draws of a whole number from its unit, for a score
 
 _MOST_HELD, _BATCH = 5000, 4096
 
@@ -83,7 +88,9 @@ class Neural(Estimator):
             self.module_: Any = self._built().to(device)
             self._prepare(*rows)
             try:
+                self._check_network(*held)
                 trace, self.n_iter_, converged = train(self.module_, self._loss, self._judge, rows, held, schedule)
+                self._check_network(*held)
             except torch.OutOfMemoryError:
                 raise
             except (RuntimeError, TypeError, ValueError) as error:
@@ -103,6 +110,9 @@ class Neural(Estimator):
 
     def _prepare(self, *rows: Tensor) -> None:
         """A last look at the module and the rows, before training."""
+
+    def _check_network(self, *rows: Tensor) -> None:
+        """Refuses a user's network that would run, but give wrong answers. Training may make it one."""
 
     def _built(self) -> nn.Module:
         require_memory(
@@ -163,14 +173,28 @@ class Tabular(Neural):
     def _learn_encoding(self, X: Any, generator: np.random.Generator) -> Any:
         self._encoding = Encoding.of(X, self.columns)
         table = self._encoding.table(X, type(self).__name__)
-        return self._encoding.encoded(table, self._takes_missing_cells, generator=generator)[0]
+        noise = generator.random((table.length, self._encoding.wholes))
+        return self._encoding.encoded(table, self._takes_missing_cells, noise=noise)[0]
 
     def _rows(self, X: Any, gaps: bool = False) -> tuple[Any, Any, Any]:
         """The table, its encoded rows, and their log Jacobians."""
         self._check_fitted()
         table = self._encoding.table(X, type(self).__name__)
-        on_unknown: OnFault = getattr(self, "on_unknown", "error")
-        return table, *self._encoding.encoded(table, gaps or self._takes_missing_cells, on_unknown)
+        return table, *self._encoded(table, gaps)
+
+    def _encoded(self, table: Any, gaps: bool = False, noise: Floats | None = None) -> tuple[Any, Floats]:
+        return self._encoding.encoded(
+            table, gaps or self._takes_missing_cells, getattr(self, "on_unknown", None), noise
+        )
+
+    def _scores(self, X: Any, log_densities: Callable[[Any], Floats], smears: int) -> Floats:
+        """In the data's own units. A whole number's probability is the mean density over its unit."""
+        table, rows, jacobians = self._rows(X)
+        if not self._encoding.wholes:
+            return log_densities(rows) + jacobians
+        noise = EvenNoise(rows, smears, self._encoding.wholes)
+        smeared = (self._encoded(table, noise=noise[at]) for at in range(smears))
+        return functools.reduce(np.logaddexp, (log_densities(own) + logs for own, logs in smeared)) - math.log(smears)
 
     def _drawn(self, draw: Callable[..., Tensor], count: int, seed: Any, *arrays: Any, batch: int = _BATCH) -> Any:
         self._check_fitted()

@@ -10,12 +10,19 @@ from torch.nn import functional
 from sepset.neural.encoding import Encoding
 
 LOG_ROOT = math.log(2 * math.pi) / 2
+_THINNED = 0.25  # of the rows
 _EDGE = 1e-6  # of a probability in single precision
 
 
 def log_normal(values: Tensor) -> Tensor:
     """The standard Gaussian's log density, summed over the last axis."""
     return -(values.square().sum(-1) / 2 + LOG_ROOT * values.shape[-1])
+
+
+def with_gaps(rows: Tensor) -> Tensor:
+    """Some rows lose some cells, so that a network learns to take gaps."""
+    rates = (torch.rand(len(rows), 1, device=rows.device) - 1 + _THINNED) * (0.7 / _THINNED)
+    return rows.masked_fill(torch.rand_like(rows) < rates, math.nan)
 
 
 class Cells(nn.Module):
@@ -57,6 +64,10 @@ class Cells(nn.Module):
         return functional.pad(singles, (0, self.width - self.singles)).scatter_(
             1, places, (codes == codes).to(rows.dtype)
         )
+
+    def marked(self, rows: Tensor) -> Tensor:
+        """Flat, and then 1 for each number that is missing: a gap would else look like the mean."""
+        return torch.cat([self.flat(rows), rows[:, : self.numbers].isnan()], 1)
 
     def log_likelihood(self, outputs: Tensor, log_scales: Tensor, rows: Tensor) -> Tensor:
         """Of the cells that are there. `outputs` are means and logits, laid out as flat rows, with any leading axes."""

@@ -14,11 +14,13 @@ from sepset.estimators.base import check_argument
 from sepset.families.support import Interval
 from sepset.neural import networks
 from sepset.neural.base import UNKNOWN, Tabular
-from sepset.neural.cells import Cells
+from sepset.neural.cells import Cells, with_gaps
 from sepset.neural.encoding import Encoding
 from sepset.neural.tokens import BODIES, Reader, Vocabulary, are_sequences, trimmed
 from sepset.runtime.arrays import MISSING, Floats
 from sepset.runtime.errors import DataError
+
+_ENOUGH_GAPS = 20  # for a column to teach what its own gaps mean
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -32,7 +34,11 @@ class Classifier(targets.Classifier, Tabular):
     _limits: ClassVar = {**Tabular._limits, "on_unknown": UNKNOWN, "dropout": Interval(-1e-300, 1)}
     _shapes: ClassVar = {**Tabular._shapes, "classes_": None, "temperature_": ""}
     _parts: ClassVar = {"_encoding": Encoding, "_vocabulary": Vocabulary}
-    _takes_missing_cells: ClassVar = True
+
+    @property
+    def _takes_missing_cells(self) -> bool:  # type: ignore[override]
+        """Only the default network for tables is told where the gaps are."""
+        return self.network is None and not getattr(getattr(self, "_encoding", None), "image", None)
 
     def fit(self, X: Any, y: Any) -> Self:
         self._start_fit()
@@ -51,20 +57,24 @@ class Classifier(targets.Classifier, Tabular):
         held, truths = self._train(
             [own[labels != MISSING] for own in (rows, labels.astype(np.int64))], generator, *shape
         )
-        self.temperature_ = _temperature(self._logits(held.cpu().numpy()), truths.cpu().numpy())
+        logits = self._mapped(
+            lambda own: self._forward(self.module_, self._thinned(own)), held.cpu().numpy(), batch=4 * self.batch_size
+        )
+        self.temperature_ = _temperature(logits, truths.cpu().numpy())
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         self._check_fitted()
         rows = self._vocabulary.encoded(X) if self._vocabulary else self._rows(X)[1]
-        return special.softmax(self._logits(rows) / self.temperature_, axis=1)
+        logits = self._mapped(lambda own: self._forward(self.module_, own), rows, batch=4 * self.batch_size)
+        return special.softmax(logits / self.temperature_, axis=1)
 
     def predict(self, X: Any) -> Any:
         picks = self.predict_proba(X).argmax(axis=1)
         return self.classes_[picks]
 
-    def _logits(self, rows: Any) -> Floats:
-        return self._mapped(lambda own: _forward(self.module_, own), rows, batch=4 * self.batch_size)
+    def _thinned(self, rows: Tensor) -> Tensor:
+        return rows.where(self.module_.has_gaps, with_gaps(rows)) if self._takes_missing_cells else rows
 
     def _build(self) -> nn.Module:
         if own := self._vocabulary:
@@ -73,7 +83,7 @@ class Classifier(targets.Classifier, Tabular):
             )
             return nn.ModuleDict({"reader": reader, "network": nn.Linear(self.hidden, len(self.classes_))})
         cells = Cells(self._encoding)
-        sizes = cells.width, len(self.classes_), self.hidden, self.layers, self.dropout
+        sizes = cells.width + cells.numbers, len(self.classes_), self.hidden, self.layers, self.dropout
         return nn.ModuleDict(
             {
                 "cells": cells,
@@ -81,19 +91,22 @@ class Classifier(targets.Classifier, Tabular):
             }
         )
 
+    def _prepare(self, *rows: Tensor) -> None:
+        self.module_.has_gaps = rows[0].isnan().sum(0) >= _ENOUGH_GAPS
+
     def _loss(self, module: Any, *batch: Tensor) -> Tensor:
-        logits = _forward(module, batch[0])
+        logits = self._forward(module, self._thinned(batch[0]))
         if logits.shape != (len(batch[0]), len(self.classes_)):
             raise DataError(
                 f"your network must give {len(self.classes_)} logits for each row, not {tuple(logits.shape[1:])}"
             )
         return nn.functional.cross_entropy(logits, batch[1])
 
-
-def _forward(module: Any, rows: Tensor) -> Tensor:
-    return module.network(
-        module.reader.pooled(trimmed(rows)) if "reader" in module else module.cells.shaped(module.cells.flat(rows))
-    )
+    def _forward(self, module: Any, rows: Tensor) -> Tensor:
+        if self._vocabulary:
+            return module.network(module.reader.pooled(trimmed(rows)))
+        cells = module.cells
+        return module.network(cells.marked(rows) if self._takes_missing_cells else cells.shaped(cells.flat(rows)))
 
 
 def _temperature(logits: Floats, truths: Any) -> float:

@@ -100,8 +100,10 @@ class _LogLikelihood(torch.autograd.Function):
         context.like = [(own.device, own.dtype) for own in tensors]
         if not len(path):
             return tensors[0].new_zeros(())
-        if path.min() < 0 or path.max() >= count:
-            raise DataError(f"a label must be from 0 to {count - 1}, unless the mask leaves its step out")
+        if path.min() < 0 or path.max() >= count or (path != labels[real]).any():
+            raise DataError(
+                f"a label must be a whole number from 0 to {count - 1}, unless the mask leaves its step out"
+            )
         steps, firsts, pairs = np.arange(len(path)), np.append(0, lasts[:-1] + 1), path[:-1] * count + path[1:]
         pairs[lasts[:-1]] = count * count
         moved = np.bincount(pairs, minlength=count * count + 1)[:-1].reshape(count, count)

@@ -64,7 +64,7 @@ class Diffusion(Transport):
         check_argument("steps", steps, Integers(1))
         module, gaps = self.module_, rows.isnan()
         known, context, state = module.cells.smooth(rows)[0], module.flat_context(given), torch.randn_like(rows)
-        turns = 1 if gaps.all() else _RETURNS
+        turns, no_context = 1 if gaps.all() else _RETURNS, module.flat_context(given * math.nan)
         with Progress("Denoising", steps) as progress:
             for time, then in itertools.pairwise((1 - at / steps) ** 1.5 for at in range(steps + 1)):
                 (kept, lost), (next_kept, next_lost) = (
@@ -82,7 +82,7 @@ class Diffusion(Transport):
                     velocity = module.velocity(state, rows.new_tensor(time), context)
                     if guidance != 1:
                         velocity = torch.lerp(
-                            module.velocity(state, rows.new_tensor(time), 0 * context), velocity, guidance
+                            module.velocity(state, rows.new_tensor(time), no_context), velocity, guidance
                         )
                     clean, noise = kept * state - lost * velocity, lost * state + kept * velocity
                     state = (

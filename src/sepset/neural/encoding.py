@@ -38,7 +38,7 @@ class Encoding:
     backend: str | None  # of a frame
     image: tuple[int, ...] | None  # the shape of one, as it was given
     numbers: list[int]
-    scales: Floats  # rows of centres, bends, means, standard deviations, and 1 for whole numbers
+    scales: Floats  # rows of centres, bends, means, standard deviations, 1 for whole numbers, and samples' bounds
     labels: list[int]  # those with two states come first, and those with one last
     states: list[list[Label]]
     shares: list[list[float]]
@@ -58,14 +58,14 @@ class Encoding:
         if empty := [table.title(at) for at in np.compress(np.isnan(cells).all(axis=0), numbers).tolist()]:
             raise DataError(f"{empty[0]} is empty; drop it")
         scales = (
-            [_scales(cells.ravel(), False)] * len(numbers)
+            [_scales(cells.ravel(), True)] * len(numbers)
             if image and numbers
-            else [_scales(own, True) for own in cells.T]
+            else [_scales(own, False) for own in cells.T]
         )
         backend = nw.from_native(X).implementation.value if table.is_frame and not isinstance(X, pd.Series) else None
         states = [list(variables[at].states) for at in labels]
         found = cls(
-            table.names, table.width, backend, image, numbers, np.reshape(scales, (-1, 5)).T, labels, states, []
+            table.names, table.width, backend, image, numbers, np.reshape(scales, (-1, 7)).T, labels, states, []
         )
         if not found.size:
             raise DataError("every column is constant, so there is nothing to learn")
@@ -79,6 +79,11 @@ class Encoding:
     def cards(self) -> list[int]:
         """Of the columns of labels that vary."""
         return [len(own) for own in self.states if len(own) > 1]
+
+    @property
+    def wholes(self) -> int:
+        """How many columns hold whole numbers."""
+        return int(self.scales[4].sum())
 
     @property
     def size(self) -> int:
@@ -100,13 +105,13 @@ class Encoding:
         return table
 
     def encoded(
-        self, table: Columns, gaps: bool, on_unknown: OnFault = "error", generator: np.random.Generator | None = None
+        self, table: Columns, gaps: bool, on_unknown: OnFault | None = None, noise: Floats | None = None
     ) -> tuple[Any, Floats]:
-        """The rows, and the log of each one's Jacobian. With a `generator`, whole numbers are smeared over their
-        unit."""
-        (centres, bends, means, spreads, whole), cells = self.scales, _numbers(table, self.numbers)
-        if generator is not None and whole.any():
-            cells = cells + whole * generator.uniform(-0.5, 0.5, cells.shape)
+        """The rows, and the log of each one's Jacobian. Uniform `noise` smears the whole numbers over their unit."""
+        (centres, bends, means, spreads), cells = self.scales[:4], _numbers(table, self.numbers)
+        if noise is not None and self.wholes:
+            cells = cells.copy()
+            cells[:, self.scales[4] > 0] += noise - 0.5
         count, bending = len(self.numbers), np.flatnonzero(bends)
         rows = np.empty((table.length, self.size), np.float32)
         bent, logs = _bent(cells[:, bending], centres[bending], bends[bending])
@@ -128,10 +133,11 @@ class Encoding:
 
     def values(self, rows: Floats) -> dict[int, Any]:
         """Each column that is modelled, in the data's own units and labels."""
-        centres, bends, means, spreads, whole = self.scales
+        centres, bends, means, spreads, whole, least, most = self.scales
         bent = rows[:, : len(self.numbers)] * spreads + means
         numbers = centres + np.where(bends > 0, bends * np.sinh(bent.clip(-300, 300)), bent)
-        found: dict[int, Any] = dict(zip(self.numbers, np.where(whole > 0, numbers.round(), numbers).T, strict=True))
+        columns = zip(self.numbers, numbers.clip(least, most).T, whole, strict=True)
+        found: dict[int, Any] = {at: own.round().astype(np.int64) if flag else own for at, own, flag in columns}
         codes = np.pad(rows[:, len(self.numbers) :].T, [(0, len(self.labels) - len(self.cards)), (0, 0)]).astype(
             np.int64
         )
@@ -166,7 +172,7 @@ class Encoding:
         result = table.filled(numbers, labels)
         return result.reshape(len(rows), *self.image) if self.image else result
 
-    def _codes(self, table: Columns, on_unknown: OnFault) -> Floats:
+    def _codes(self, table: Columns, on_unknown: OnFault | None) -> Floats:
         codes = np.full((table.length, len(self.labels)), math.nan)
         numeric = table.is_matrix_of_numbers and all(type(x) in (int, float) for own in self.states for x in own)
         cells = table.numbers(self.labels) if numeric and self.labels else None
@@ -230,17 +236,17 @@ def _bent(cells: Floats, centres: Any, bends: Any) -> tuple[Floats, Floats]:
     )
 
 
-def _scales(cells: Floats, may_bend: bool) -> list[float]:
+def _scales(cells: Floats, pixels: bool) -> list[float]:
     """Of some bends, the one that leaves a sample of the cells most like a Gaussian's."""
     some = cells[:: len(cells) // 5000 + 1]
     if np.isnan(some).any() or np.ptp(some) == 0:
         some = cells[~np.isnan(cells)]
         some = some[:: len(some) // 5000 + 1 if np.ptp(some[:: len(some) // 5000 + 1]) else 1]
-    whole = may_bend and (some == some.round()).all() and not (cells % 1 > 0).any() and abs(some).max() < 2**52
+    whole = (some == some.round()).all() and not (cells % 1 > 0).any() and abs(some).max() < 2**52
     distinct = np.unique(some)
     low, middle, high = np.quantile(distinct, [0.1, 0.5, 0.9])
     options = [(float(some.mean()), 0.0)]
-    if may_bend and len(distinct) > _FEW:
+    if not pixels and len(distinct) > _FEW:
         options += [(middle, (high - low) * own) for own in (0.1, 0.3, 1.0)]
         options += [
             (end, abs(near - end) * own)
@@ -254,4 +260,7 @@ def _scales(cells: Floats, may_bend: bool) -> list[float]:
 
     centre, bend = max(options, key=merit)
     bent = _bent(some, centre, bend)[0]
-    return [centre, bend, float(bent.mean()), float(bent.std()) or 1.0, float(whole)]
+    least, most = (-(2.0**53), 2.0**53) if whole else (-1e300, 1e300)
+    if whole and np.nanmin(cells) >= 0:  # counts, or bytes
+        least, most = 0, 255 if pixels and np.nanmax(cells) <= 255 else most
+    return [centre, bend, float(bent.mean()), float(bent.std()) or 1.0, float(whole), least, most]

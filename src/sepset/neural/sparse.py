@@ -100,11 +100,11 @@ class SparseAutoencoder(TransformerMixin, Neural):  # type: ignore[misc]
         return X @ self.components_ + self.mean_ + self.scale_ * self.module_.shift.detach().cpu().numpy()
 
     def strongest(
-        self, X: Any, examples: Sequence[Any] | None = None, count: int = 5
+        self, X: Any, examples: Sequence[Any] | None = None, n: int = 5
     ) -> dict[int, list[tuple[float, Any]]]:
         """For each feature that fires, its highest values with their `examples`: the rows' numbers, or tokens in
         context."""
-        check_argument("count", count, Integers(1))
+        check_argument("n", n, Integers(1))
         codes = self.transform(X).tocsc()
         examples = list(getattr(X, "contexts", range(codes.shape[0])) if examples is None else examples)
         if len(examples) != codes.shape[0]:
@@ -114,9 +114,7 @@ class SparseAutoencoder(TransformerMixin, Neural):  # type: ignore[misc]
             values, rows = (
                 own[codes.indptr[feature] : codes.indptr[feature + 1]] for own in (codes.data, codes.indices)
             )
-            found[feature] = [
-                (float(values[at]), examples[rows[at]]) for at in np.argsort(-values, kind="stable")[:count]
-            ]
+            found[feature] = [(float(values[at]), examples[rows[at]]) for at in np.argsort(-values, kind="stable")[:n]]
         return found
 
     def _build(self) -> nn.Module:

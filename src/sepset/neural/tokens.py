@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sepset.model.labels import Label, LabelIndex, checked_label, label_array, plain, sorted_labels
+from sepset.model.labels import Label, LabelIndex, checked_label, label_array, sorted_labels
 from sepset.runtime.arrays import Ints
 from sepset.runtime.errors import DataError
 from sepset.runtime.memory import require_memory
@@ -25,8 +26,8 @@ def are_sequences(X: Any) -> bool:
         return bool((X.ndim == 2 and X.dtype.kind in "iu") or (X.ndim == 1 and X.dtype.kind in "UO"))
     if hasattr(X, "columns") or not hasattr(X, "__len__") or isinstance(X, str):
         return False
-    first = next((own for own in X if hasattr(own, "__len__") and len(own)), None)
-    return first is not None and isinstance(plain(next(iter(first))), str | int)
+    kinds = {kind for own in X if hasattr(own, "__len__") for kind in set(map(type, _plain_list(own)))}
+    return bool(kinds) and all(issubclass(kind, str | int | np.integer | np.bool_) for kind in kinds)
 
 
 @dataclasses.dataclass
@@ -82,9 +83,15 @@ class Vocabulary:
         return ["".join(map(str, own)) for own in lists] if self.form == "text" else lists
 
 
+def _plain_list(sequence: Any) -> Any:
+    return sequence.tolist() if hasattr(sequence, "tolist") else sequence
+
+
 def _listed(X: Any) -> list[Any]:
+    if hasattr(X, "columns") or isinstance(X, Mapping):  # it would be read as its names
+        raise DataError("this model takes sequences, not a table; give a list of them, or one column")
     try:
-        sequences = [own.tolist() if hasattr(own, "tolist") else own for own in ([] if isinstance(X, str) else X)]
+        sequences = list(map(_plain_list, [] if isinstance(X, str) else X))
         longest = max(map(len, sequences))
         set().union(*sequences)
     except (TypeError, ValueError):

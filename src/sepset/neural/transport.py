@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from sepset.estimators.base import check_argument
 from sepset.estimators.targets import refuse_misaligned
 from sepset.families.support import Integers
-from sepset.neural.base import Scored, Tabular
+from sepset.neural.base import SMEARS, Scored, Tabular
 from sepset.neural.cells import Cells, log_normal
 from sepset.neural.encoding import Encoding
 from sepset.neural.networks import Velocity
+from sepset.neural.noise import EvenNoise
 from sepset.runtime.arrays import Floats
 from sepset.runtime.errors import DataError
 
@@ -29,12 +30,12 @@ _JUDGED_TIMES = 4
 
 
 class Mover(nn.Module):
-    def __init__(self, cells: Cells, context: Cells | None, network: nn.Module) -> None:
+    def __init__(self, cells: Cells, context: Cells | None, marks: bool, network: nn.Module) -> None:
         super().__init__()
-        self.cells, self.context, self.network = cells, context, network
+        self.cells, self.context, self.marks, self.network = cells, context, marks, network
 
     def flat_context(self, rows: Tensor) -> Tensor:
-        return rows if self.context is None else self.context.flat(rows)
+        return rows if self.context is None else self.context.marked(rows) if self.marks else self.context.flat(rows)
 
     def velocity(self, smooth: Tensor, times: Tensor, context: Tensor) -> Tensor:
         found: Tensor = self.network(self.cells.shaped(smooth), times.expand(len(smooth)), context)
@@ -64,29 +65,22 @@ class Transport(Scored, Tabular):
         self._train([rows, self._given(y, len(rows))], generator, self._encoding.names, self._encoding.width)
         return self
 
-    def score_samples(self, X: Any, y: Any = None, draws: int = 16) -> Floats:
-        """ln p(row | y). It is exact for numbers; with labels, a lower bound in the mean that more `draws` tighten."""
-        _, rows, jacobians = self._rows(X)
-        check_argument("draws", draws, Integers(1))
-        cells = self.module_.cells
-        noises = torch.rand(
-            draws if cells.size > cells.numbers else 1,
-            cells.size - cells.numbers,
-            generator=torch.Generator().manual_seed(0),
-        )
+    def score_samples(self, X: Any, y: Any = None, draws: int = SMEARS) -> Floats:
+        """ln p(row | y). With labels or whole numbers it is a lower bound in the mean, which more `draws` tighten."""
+        self._check_fitted()
+        check_argument("draws", draws, Integers(1, 2**16))
+        cells, labels = self.module_.cells, len(self._encoding.cards)
+        turns = draws if labels and not self._encoding.wholes else 1
 
-        def weighed(own: Tensor, given: Tensor) -> Tensor:
-            context, pairs = (
-                self.module_.flat_context(given),
-                (cells.smooth(own, noise.to(own.device)) for noise in noises),
-            )
+        def weighed(rows: Tensor, given: Tensor) -> Tensor:
+            context, noise = self.module_.flat_context(given), EvenNoise(rows.cpu().numpy(), turns, labels)
+            pairs = (cells.smooth(rows, rows.new_tensor(noise[at])) for at in range(turns))
             return torch.stack([self._log_density(smooth, context) - logs for smooth, logs in pairs]).logsumexp(0)
 
-        return (
-            self._mapped(weighed, rows, self._given(y, len(rows)), batch=2**13 // cells.size)
-            - math.log(len(noises))
-            + jacobians
-        )
+        def log_densities(rows: Floats) -> Any:
+            return self._mapped(weighed, rows, self._given(y, len(rows)), batch=2**13 // cells.size) - math.log(turns)
+
+        return self._scores(X, log_densities, draws)
 
     def _log_density(self, smooth: Tensor, context: Tensor) -> Tensor:
         noise, volume = self.module_.equation(context).call_and_ladj(smooth)
@@ -107,21 +101,20 @@ class Transport(Scored, Tabular):
 
     def _build(self) -> nn.Module:
         cells, context = Cells(self._encoding), Cells(self._context) if self._context else None
-        network = (
-            self._default(cells, 0 if context is None else context.width)
-            if self.network is None
-            else self._own_network()
+        marks = bool(self._forgets_context)
+        width = 0 if context is None else context.width + context.numbers * marks
+        return Mover(
+            cells, context, marks, self._default(cells, width) if self.network is None else self._own_network()
         )
-        return Mover(cells, context, network)
 
     def _default(self, cells: Cells, context: int) -> nn.Module:
         return Velocity(cells.planes, cells.size, context, self.hidden, self.layers)
 
     def _loss(self, module: Any, *batch: Tensor) -> Tensor:
         rows, given = batch if module.training else (own.repeat(_JUDGED_TIMES, 1) for own in batch)
+        if self._forgets_context and given.shape[1]:
+            given = given.masked_fill(torch.rand(len(rows), 1, device=rows.device) < self._forgets_context, math.nan)
         smooth, context = module.cells.smooth(rows)[0], module.flat_context(given)
-        if self._forgets_context and context.shape[1]:
-            context = context * (torch.rand(len(rows), 1, device=rows.device) > self._forgets_context)
         times, noise = torch.rand(len(rows), device=rows.device) ** 1.5, torch.randn_like(smooth)
         kept, lost = (QUARTER * times[:, None]).cos(), (QUARTER * times[:, None]).sin()
         misses = module.velocity(kept * smooth + lost * noise, times, context) - (kept * noise - lost * smooth)

@@ -12,11 +12,12 @@ from sepset.data.frames import OnFault
 from sepset.estimators.base import check_argument
 from sepset.families.support import Integers
 from sepset.neural import networks
-from sepset.neural.base import UNKNOWN, Scored, Tabular
-from sepset.neural.cells import Cells, log_normal
+from sepset.neural.base import SMEARS, UNKNOWN, Scored, Tabular
+from sepset.neural.cells import Cells, log_normal, with_gaps
+from sepset.neural.noise import EvenNoise
 from sepset.runtime.arrays import Floats
+from sepset.runtime.errors import DataError
 
-_THINNED = 0.25  # the share of rows that lose some cells in training, so that the encoder learns to take gaps
 _LEAST_SCALE = 0.02  # of a column's own; one that the others decide would otherwise drive the likelihood to infinity
 _DRAWS_AT_ONCE = 2**14
 
@@ -33,15 +34,15 @@ class _Autoencoder(nn.Module):
 
     def posterior(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The means, and the logarithms of the standard deviations."""
-        flat = self.cells.flat(rows)
         marked = self.thinned and not self.cells.planes
-        inputs = torch.cat([flat, rows.isnan()[:, : self.cells.numbers]], 1) if marked else self.cells.shaped(flat)
+        inputs = self.cells.marked(rows) if marked else self.cells.shaped(self.cells.flat(rows))
         means, logs = self.encoder(inputs).chunk(2, 1)
         return means, logs.clamp(-12, 4)
 
-    def weighed(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def weighed(self, rows: Tensor, draws: int) -> tuple[Tensor, Tensor]:
         """The decoder's outputs and the log importance weights, by draw and row."""
         means, logs = self.posterior(rows)
+        noise = torch.special.ndtri(rows.new_tensor(EvenNoise(rows.cpu().numpy(), draws, means.shape[1])[:]))
         latents = means + logs.exp() * noise
         outputs = self.decoder(latents.flatten(0, 1)).reshape(*latents.shape[:2], self.cells.width)
         return outputs, self.cells.log_likelihood(outputs, self.log_scales, rows) + log_normal(latents) - log_normal(
@@ -71,9 +72,17 @@ class VAE(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
 
     def score_samples(self, X: Any, draws: int = 256) -> Floats:
         """ln p(row), weighted over `draws`: a lower bound in the mean, which more draws tighten."""
-        (_, rows, jacobians), weigh = self._rows(X), self._weigher(draws)
-        found = self._mapped(lambda own: weigh(own)[1].logsumexp(0), rows, batch=_DRAWS_AT_ONCE // draws)
-        return found - math.log(draws) + jacobians
+        self._check_fitted()
+        check_argument("draws", draws, Integers(1, _DRAWS_AT_ONCE))
+        smears = min(draws, SMEARS) if self._encoding.wholes else 1
+        each = math.ceil(draws / smears)
+
+        def log_densities(rows: Floats) -> Any:
+            return self._mapped(
+                lambda own: self.module_.weighed(own, each)[1].logsumexp(0), rows, batch=_DRAWS_AT_ONCE // each
+            )
+
+        return self._scores(X, log_densities, smears) - math.log(each)
 
     def transform(self, X: Any) -> Floats:
         """The mean of each row's latents."""
@@ -83,10 +92,11 @@ class VAE(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
     def impute(self, X: Any, draws: int = 256) -> Any:
         """X with each gap filled, given the row's other cells: by the likeliest label, or by a mean on the network's
         scale."""
-        (table, rows, _), weigh, cells = self._rows(X), self._weigher(draws), self.module_.cells
+        check_argument("draws", draws, Integers(1, _DRAWS_AT_ONCE))
+        (table, rows, _), cells = self._rows(X), self.module_.cells
 
         def guess(own: Tensor) -> Any:
-            outputs, logs = weigh(own)
+            outputs, logs = self.module_.weighed(own, draws)
             return cells.chosen((logs.softmax(0)[..., None] * cells.expectations(outputs)).sum(0))
 
         return self._encoding.filled(table, rows, self._mapped(guess, rows, batch=_DRAWS_AT_ONCE // draws))
@@ -99,11 +109,13 @@ class VAE(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
 
         return self._drawn(draw, n_samples, seed)
 
-    def _weigher(self, draws: int) -> Any:
-        """All rows get the same noise, so that none's result depends on the others."""
-        check_argument("draws", draws, Integers(1, _DRAWS_AT_ONCE))
-        noise = torch.randn(draws, 1, self.n_components, generator=torch.Generator().manual_seed(0))
-        return lambda rows: self.module_.weighed(rows, noise.to(rows.device))
+    def _check_network(self, *rows: Tensor) -> None:
+        """Too few outputs would be broadcast."""
+        module, few = self.module_.eval(), rows[0][:2]
+        if [own.shape for own in module.posterior(few)] != [(2, self.n_components)] * 2:
+            raise DataError(f"your encoder must give {2 * self.n_components} numbers for each row, two for each latent")
+        if module.decoder(few.new_zeros(2, self.n_components)).flatten(1).shape != (2, module.cells.width):
+            raise DataError(f"your decoder must give {module.cells.width} numbers for each row")
 
     def _build(self) -> nn.Module:
         cells, sizes = Cells(self._encoding), (self.hidden, self.layers)
@@ -121,10 +133,7 @@ class VAE(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
         )
 
     def _loss(self, module: Any, *batch: Tensor) -> Tensor:
-        (rows,) = batch
-        if module.training and module.thinned:
-            rates = (torch.rand(len(rows), 1, device=rows.device) - 1 + _THINNED) * (0.7 / _THINNED)
-            rows = rows.masked_fill(torch.rand_like(rows) < rates, math.nan)
+        rows = with_gaps(batch[0]) if module.training and module.thinned else batch[0]
         means, logs = module.posterior(rows)
         outputs = module.decoder(means + (scales := logs.exp()) * torch.randn_like(means)).flatten(1)
         divergence = ((means.square() + scales.square() - 1) / 2 - logs).sum(1)

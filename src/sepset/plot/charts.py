@@ -14,9 +14,9 @@ from sepset.runtime.errors import DataError, listing
 _MOST_POINTS, _MOST_NAMED = 5000, 30
 
 
-def tornado(sensitivity: Sensitivity, count: int = 10, spread: float = 0.1) -> Picture:
+def tornado(sensitivity: Sensitivity, n: int = 10, spread: float = 0.1) -> Picture:
     """How far the posterior moves as each parameter does, by up to `spread` times its value."""
-    curves, now = sensitivity.largest(count, spread), sensitivity.probability
+    curves, now = sensitivity.largest(n, spread), sensitivity.probability
     if not curves:
         raise DataError(f"no parameter moves P({sensitivity.question})")
     picture, axes = _chart(8, 1.2 + 0.3 * len(curves))
@@ -37,6 +37,8 @@ def sequence(posteriors: Any, states: Sequence[Any] | None = None) -> Picture:
     if shares.ndim != 2 or not (shares.size and shares.min() >= 0 and shares.max() <= 1 + 1e-9):
         raise DataError("posteriors must be probabilities, with a row for each step and a column for each state")
     names = list(getattr(posteriors, "columns", range(shares.shape[1])) if states is None else states)
+    if len(names) != shares.shape[1]:
+        raise DataError(f"there are {len(names):,} states for {shares.shape[1]:,} columns")
     starts = np.arange(0, len(shares), -(-len(shares) // _MOST_POINTS))  # more steps than dots are averaged
     means = np.add.reduceat(shares, starts) / np.diff(starts, append=len(shares))[:, None]
     picture, axes = _chart(8, 1.3 + 0.25 * min(len(names), _MOST_NAMED))

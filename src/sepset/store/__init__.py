@@ -64,6 +64,8 @@ def load(path: FilePath, families: Iterable[type] = (), network: Any = None) -> 
 
 def save(model: Any, path: FilePath) -> None:
     """Write a network or a fitted estimator, whole or not at all. Only .json keeps everything: see docs/formats.md."""
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"save takes the model and then a path, not a {type(path).__name__}")
     if (
         os.fspath(path).lower().endswith(_WEIGHTS)
         and type(model).__name__ in estimators.NEURAL_KINDS

@@ -25,6 +25,10 @@ _KEYWORDS = {
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
 }
 _ENFORCED = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}.union(*_KEYWORDS.values())
+_VALUE_TYPES: dict[str, Any] = {"type": str | list, "properties": dict, "pattern": str, "$ref": str}
+_VALUE_TYPES |= dict.fromkeys(_KEYWORDS["number"], int | float)
+_VALUE_TYPES |= dict.fromkeys(("minItems", "maxItems", "minLength", "maxLength"), int)
+_VALUE_TYPES |= dict.fromkeys(("enum", "required", "prefixItems", "anyOf", "oneOf", "allOf"), list)
 _REMARKS = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "discriminator"}
 _REMARKS |= {"$schema", "$id", "$comment", "$defs", "definitions"}
 _SCALARS = ["string", "number", "boolean", "null"]
@@ -32,6 +36,7 @@ _RECURSION, _FREE_DEPTH, _DECIMALS, _LARGEST = 3, 2, 6, 10**15
 _MOST_CHARACTERS = 2_000_000  # of the expression
 
 _ESCAPED = '"\\' + "".join(map(chr, range(32)))
+_WIDE_SPACES = "\xa0\u1680\u202f\u205f\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x200B)))  # to JSON Schema's \s
 _CHARACTER = r'(?:[^"\\\x00-\x1f]|\\["\\/bfnrt])'
 _COMMA, _COLON = " ?, ?", " ?: ?"
 _LEAP = "(?:[0-9]{2}(?:0[48]|[2468][048]|[13579][26])|(?:0[48]|[2468][048]|[13579][26])00)-02-29"
@@ -119,8 +124,6 @@ class _Writer:
 
     def _object(self, schema: Schema, place: str, trail: tuple[str, ...]) -> str | None:
         required, others = schema.get("required", []), schema.get("additionalProperties", True)
-        if not isinstance(required, list):
-            raise DataError(f"{place}: required must be a list of names")
         known = schema.get("properties", {})
         if not (known := known | {name: others for name in required if name not in known}):
             value = self.value(others, f"{place}/additionalProperties", trail)
@@ -178,6 +181,10 @@ def _assertions(schema: Any, place: str) -> Schema:
     keys = [key for key in schema if key not in _REMARKS and not key.startswith("x-")]
     if others := [key for key in keys if key not in _ENFORCED]:
         raise DataError(f"{place}: {listing(others)} cannot be enforced; docs/decoding.md lists the keywords")
+    for key in keys:
+        kind = _VALUE_TYPES.get(key, object)
+        if not isinstance(schema[key], kind) or (kind is int and schema[key] < 0):
+            raise DataError(f"{place}: {key} cannot be {json.dumps(schema[key]):.60}")
     return {key: schema[key] for key in keys}
 
 
@@ -185,7 +192,7 @@ def _merged(schema: Schema, other: Any, place: str) -> Schema | bool:
     if other is False:
         return False
     other = _assertions(other, place)
-    clashes = [key for key in schema if other.get(key, schema[key]) != schema[key]]
+    clashes = [key for key in schema if key in other and json.dumps(other[key]) != json.dumps(schema[key])]
     for keys in (_KEYWORDS["object"] - {"required"}, {"items", "prefixItems"}):  # these depend on their neighbours
         clashes += sorted(keys & {*schema}) if keys & {*other} else []
     if clashes:
@@ -222,7 +229,11 @@ def _string(schema: Schema, place: str) -> str | None:
     if "format" in schema and schema["format"] not in _FORMATS:
         raise DataError(f"{place}: the format must be one of {listing(_FORMATS)}, not {schema['format']!r}")
     if "pattern" in schema:
-        return f'"{explicit(re.compile(schema["pattern"], re.ASCII), _ESCAPED)}"'
+        barred = _ESCAPED + "\u2028\u2029" + _WIDE_SPACES * (r"\s" in schema["pattern"].lower())
+        try:
+            return f'"{explicit(re.compile(schema["pattern"], re.ASCII), barred)}"'
+        except (re.error, DataError) as error:
+            raise DataError(f"{place}: the pattern cannot be used: {error}") from None
     if "format" in schema:
         return f'"{_FORMATS[schema["format"]]}"'
     return None if most is not None and least > most else f'"{_CHARACTER}{_counted(least, most)}"'

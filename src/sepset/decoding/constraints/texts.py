@@ -22,7 +22,7 @@ DEAD, START = 0, 1
 _SECONDS = 5  # for outlines-core
 _ANY = "(?s:.*)"
 # A word is whole where no letter or digit of an alphabet touches it. Scripts without spaces have no such edges.
-_NO_LETTER = r"(?:[^\w\u0300-\u036f]|[\u0800-\u1dff\u2000-\U0010ffff])"
+_NO_LETTER = r"(?:[^\w\u0300-\u036f]|[_\u0800-\u1dff\u2000-\U0010ffff])"
 
 
 class Constraint(TypedDict, total=False):
@@ -91,6 +91,8 @@ def _strings(constraint: Any, name: str) -> list[str]:
     strings = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     if odd := [own for own in strings if not isinstance(own, str) or not (own.strip() or name == "choices")]:
         raise DataError(f"{name} must be a list of words or texts, and has {odd[0]!r}")
+    if any("\0" in own for own in strings):
+        raise DataError(f"{name} holds a NUL character, which no text can")
     return sorted(set(strings))
 
 

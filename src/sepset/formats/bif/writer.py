@@ -7,6 +7,7 @@ from typing import Any
 
 from sepset.formats.numbers import format_rows
 from sepset.formats.spelling import ONE_LINE, check_kind, spelt, table_of
+from sepset.runtime.errors import warn
 
 _PLAIN = re.compile(r"[\w.+-]+")
 
@@ -15,6 +16,8 @@ def write(model: Any) -> Iterator[str]:
     check_kind(model, "BIF", "BayesianNetwork")
     names = _spellings(model.variables, "the names of the variables")
     states = [_spellings(variable.states, f"the states of {variable.name!r}") for variable in model.scope]
+    if odd := next((text for own in (names, *states) for text in own if "," in text), None):
+        warn(f"pyAgrum and pgmpy cannot read a label such as {odd} from BIF; for them, save the model as .bifxml")
     yield f"network {_spellings([model.name or 'unknown'], 'the name of the network')[0]} {{\n}}\n"
     for own, name, labels in zip(model.variables, names, states, strict=True):
         yield f"variable {name} {{\n  type discrete [ {len(labels)} ] {{ {', '.join(labels)} }};\n"

@@ -38,6 +38,7 @@ MAX_VARIABLES = 5000
 _QUERY_SECONDS = 0.1
 _ARC_PENALTY = 0.6  # times the logarithm of the number of variables
 _GAUSSIAN_ARC_PENALTY = 1.0
+_ALPHA = 0.05
 _METHODS_OF = {  # the arguments that only some methods take
     "target": (TAN,),
     "l1": (MARKOV,),
@@ -62,7 +63,7 @@ def learn(
     target: Name | None = None,
     arc_penalty: float | None = None,
     sample_size: float = 1.0,
-    alpha: float = 0.05,
+    alpha: float = _ALPHA,
     l1: float | None = None,
     prior: Prior = "uniform",
     prior_weight: float = 1.0,
@@ -150,6 +151,10 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     given |= {name: number_from_zero(given[name], name) for name in ("effort", "sample_size", "alpha", "prior_weight")}
     if not (0 < given["alpha"] < 1 and given["sample_size"]):
         raise DataError("alpha must lie between 0 and 1, and sample_size above 0")
+    if given["alpha"] != _ALPHA and method != PC:
+        raise DataError(f"the method {method!r} takes no alpha")
+    if given["sample_size"] != 1 and given["score"] != "bdeu":
+        raise DataError("only the score 'bdeu' takes a sample_size")
     if given["max_parents"] is not None:
         given["max_parents"] = whole_number(given["max_parents"], "max_parents", least=2 * (method == TAN))
     if method == TAN and given["target"] is None:
