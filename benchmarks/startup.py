@@ -7,6 +7,7 @@ import sys
 import tempfile
 from statistics import median
 
+from commands import SEPSET
 from harness import networks, print_header, print_row, ratio_text, seconds_text, timed
 
 PGMPY = """
@@ -29,7 +30,7 @@ def first_run(command):
 
 def startup(_):
     path = networks(["alarm"])["alarm"]
-    ours = [sys.executable, "-m", "sepset", "query", path, "-e", "BP=LOW", "-t", "HYPOVOLEMIA"]
+    ours = [*SEPSET, "query", path, "-e", "BP=LOW", "-t", "HYPOVOLEMIA"]
     theirs = [sys.executable, "-c", PGMPY, path]
     answer = json.loads(output([*ours, "--json"]))["marginals"]["HYPOVOLEMIA"]["TRUE"]
     assert abs(answer - float(output(theirs))) < 1e-6
