@@ -100,12 +100,13 @@ class Estimand:
         occurs is an error.
         """
         axes = [at for role in self._roles for at in role]
-        names = [self._names[at] for at in sorted(_mentioned(self._term) | {*axes})]
+        used = sorted(_mentioned(self._term) | {*axes})
+        names = [self._names[at] for at in used]
         known = {own.name: own for own in self._scope if own.states and own.name in names}
         outcomes = [self._names[at] for at in self._roles[-1]]
         network = source if isinstance(source, Network) else _read(source, names, known, outcomes, options)
         variables, observed = _reader(source, network, names, options)
-        scope = {at: variables[self._names[at]] for at in _mentioned(self._term) | {*axes}}
+        scope = {at: variables[self._names[at]] for at in used}
         counted, lacking = functools.cache(observed), list[str]()
 
         def value(term: Term, generator: np.random.Generator) -> Factor:

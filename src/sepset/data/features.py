@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from sepset.data.attributes import SEPARATOR, Attributes
 from sepset.data.estimator_input import Columns
+from sepset.data.kinds import is_frame
 from sepset.model.labels import plain
 from sepset.runtime.arrays import Floats, Ints, starts_of, unmasked
 from sepset.runtime.errors import DataError
@@ -48,7 +48,7 @@ class Tokens(NamedTuple):
 def read_tokens(X: Any, attributes: Attributes) -> Tokens:
     sequences = _listed(X, "X must be a list of sequences")
     if sequences and hasattr(sequences[0], "columns"):
-        sequences = [_records(each) if nw.dependencies.is_into_dataframe(each) else each for each in sequences]
+        sequences = [_records(each) if is_frame(each) else each for each in sequences]
     if any(map(_is_matrix, itertools.islice(filter(_length, sequences), 1))):
         return _from_matrices(sequences)
     if not set(map(type, sequences)) <= {list, tuple}:

@@ -13,11 +13,13 @@ from sepset.data.cells import column_index, column_position
 from sepset.data.column import Column
 from sepset.data.kinds import is_frame, wrapped
 from sepset.data.states import symbols_of
+from sepset.data.tables import PARQUET_ENDINGS, SHEET_ENDINGS
 from sepset.model.labels import Label, LabelIndex, plain
 from sepset.runtime.arrays import MISSING, Ints, starts_of, unmasked
 from sepset.runtime.errors import DataError
 
-_FILE_NAME = re.compile(r".{1,255}\.(csv|tsv|tab|txt|xls[xmb]?|ods|parquet|pq|json)(\.gz)?", re.IGNORECASE)
+_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".json", *SHEET_ENDINGS, *PARQUET_ENDINGS)
+_FILE_NAME = re.compile(rf".{{1,255}}({'|'.join(map(re.escape, _ENDINGS))})(\.gz)?", re.IGNORECASE)
 
 
 def read_sequences(X: Any, lengths: Any, fitting: bool = False) -> tuple[Any, Any]:

@@ -76,6 +76,11 @@ class Neural(Estimator):
             raise DataError(f"network must be a torch.nn.Module, as docs/neural.md describes, not {self.network!r}")
         return copy.deepcopy(self.network)
 
+    def _own_pair(self, roles: str) -> Any:
+        count = len(self.network) if hasattr(self.network, "__len__") else 1
+        check_argument(f"the number of networks, {roles},", count, (2,))
+        return self._own_network()
+
     def _train(self, arrays: Sequence[Any], generator: np.random.Generator, names: Any, width: int) -> list[Tensor]:
         """Returns the rows that were held out."""
         if (count := len(arrays[0])) < LEAST_ROWS:

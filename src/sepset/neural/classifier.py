@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -57,21 +58,20 @@ class Classifier(targets.Classifier, Tabular):
         held, truths = self._train(
             [own[labels != MISSING] for own in (rows, labels.astype(np.int64))], generator, *shape
         )
-        logits = self._mapped(
-            lambda own: self._forward(self.module_, self._thinned(own)), held.cpu().numpy(), batch=4 * self.batch_size
-        )
-        self.temperature_ = _temperature(logits, truths.cpu().numpy())
+        self.temperature_ = _temperature(self._logits(held.cpu().numpy(), self._thinned), truths.cpu().numpy())
         return self
 
     def predict_proba(self, X: Any) -> Floats:
         self._check_fitted()
         rows = self._vocabulary.encoded(X) if self._vocabulary else self._rows(X)[1]
-        logits = self._mapped(lambda own: self._forward(self.module_, own), rows, batch=4 * self.batch_size)
-        return special.softmax(logits / self.temperature_, axis=1)
+        return special.softmax(self._logits(rows) / self.temperature_, axis=1)
 
     def predict(self, X: Any) -> Any:
         picks = self.predict_proba(X).argmax(axis=1)
         return self.classes_[picks]
+
+    def _logits(self, rows: Any, prepared: Callable[[Tensor], Tensor] = lambda own: own) -> Floats:
+        return self._mapped(lambda own: self._forward(self.module_, prepared(own)), rows, batch=4 * self.batch_size)
 
     def _thinned(self, rows: Tensor) -> Tensor:
         return rows.where(self.module_.has_gaps, with_gaps(rows)) if self._takes_missing_cells else rows

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from sepset.estimators.base import check_argument
 from sepset.families.support import Integers
 from sepset.neural import networks
 from sepset.neural.base import Tabular
@@ -46,12 +45,7 @@ class GAN(Tabular):
                 _kinked(networks.reader(cells.planes, cells.size, 1, *sizes)),
             )
         else:
-            check_argument(
-                "the number of networks, a generator and a critic,",
-                len(self.network) if hasattr(self.network, "__len__") else 1,
-                (2,),
-            )
-            pair = self._own_network()
+            pair = self._own_pair("a generator and a critic")
         return nn.ModuleDict({"cells": cells, "generator": pair[0], "critic": pair[1]})
 
     def _made(self, module: Any, count: int, like: Tensor) -> Tensor:

@@ -120,12 +120,7 @@ class VAE(Scored, TransformerMixin, Tabular):  # type: ignore[misc]
     def _build(self) -> nn.Module:
         cells, sizes = Cells(self._encoding), (self.hidden, self.layers)
         if self.network is not None:
-            check_argument(
-                "the number of networks, an encoder and a decoder,",
-                len(self.network) if hasattr(self.network, "__len__") else 1,
-                (2,),
-            )
-            return _Autoencoder(cells, *self._own_network())
+            return _Autoencoder(cells, *self._own_pair("an encoder and a decoder"))
         thinned = self.layers > 0  # a linear encoder cannot serve rows with and without gaps alike
         encoder = networks.reader(cells.planes, cells.width + cells.numbers * thinned, 2 * self.n_components, *sizes)
         return _Autoencoder(
